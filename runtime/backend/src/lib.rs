@@ -1,1 +1,9 @@
-//! Tracewright.
+//! Runs Tracewright graphs. This crate knows nothing of derivatives.
+//!
+//! There are two ways to run. The plain lowering ([`apply`], [`evaluate`]) calls Burn once for each
+//! operation: it serves eager mode, and is the reference that the other is tested against. A
+//! [`Plan`] is a graph compiled once into fused kernels over one arena.
+
+mod array;
+
+pub use array::{Array, Element};

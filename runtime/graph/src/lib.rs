@@ -1,1 +1,13 @@
-//! Tracewright.
+//! Tracewright's intermediate representation, and every function from graph to graph.
+//!
+//! A [`Graph`] is typed SSA over the closed [`Op`] enum, with nested bodies for loops and branches.
+//! A [`Builder`] makes one, [`vjp`] and [`gradient`] differentiate it, and [`optimise`] readies it
+//! for a back end. This crate knows nothing of Burn or of how a graph runs.
+
+mod build;
+mod error;
+mod ir;
+
+pub use build::{Body, Builder, RegionKind, Var, Vars};
+pub use error::{Error, ErrorKind, Origin};
+pub use ir::*;

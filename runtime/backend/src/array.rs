@@ -1,0 +1,193 @@
+//! A concrete tensor, held by Burn.
+
+use burn_backend::{BoolStore, Bytes};
+use burn_flex::{FlexTensor, Layout};
+use bytemuck::{CheckedBitPattern, NoUninit};
+use tracewright_graph::{DType, Error, Scalar, Type};
+
+/// A Rust type that a tensor can hold.
+pub trait Element:
+    NoUninit + CheckedBitPattern + Default + PartialOrd + Send + Sync + Sealed
+{
+    /// Its element type.
+    const DTYPE: DType;
+
+    #[doc(hidden)]
+    fn to_scalar(self) -> Scalar;
+
+    /// Converts as [`Scalar::cast`] does.
+    #[doc(hidden)]
+    fn from_scalar(scalar: Scalar) -> Self;
+}
+
+pub trait Sealed {}
+
+macro_rules! number {
+    ($($T:ty: $dtype:ident $kind:ident,)*) => {$(
+        impl Sealed for $T {}
+
+        impl Element for $T {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline]
+            fn to_scalar(self) -> Scalar {
+                Scalar::$kind(self.into())
+            }
+
+            #[inline]
+            fn from_scalar(scalar: Scalar) -> Self {
+                match scalar {
+                    Scalar::Float(x) => x as Self,
+                    Scalar::Int(n) => n as Self,
+                    Scalar::Bool(b) => u8::from(b) as Self,
+                }
+            }
+        }
+    )*};
+}
+
+number! { f32: F32 Float, f64: F64 Float, i32: I32 Int, i64: I64 Int, u8: U8 Int, }
+
+impl Sealed for bool {}
+
+impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+
+    #[inline]
+    fn to_scalar(self) -> Scalar {
+        Scalar::Bool(self)
+    }
+
+    #[inline]
+    fn from_scalar(scalar: Scalar) -> Self {
+        scalar.to_f64() != 0.0
+    }
+}
+
+/// Evaluates an expression with a type name standing for the Rust type of a [`DType`].
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!($dtype, $T => $body, F32 f32, F64 f64, I32 i32, I64 i64, U8 u8, Bool bool)
+    };
+    ($dtype:expr, $T:ident => $body:expr, $($variant:ident $rust:ty),*) => {
+        match $dtype {
+            $(tracewright_graph::DType::$variant => {
+                type $T = $rust;
+                $body
+            })*
+        }
+    };
+}
+pub(crate) use with_element;
+
+/// A tensor with values. Clones share their storage until one of them is updated.
+#[derive(Clone, Debug)]
+pub struct Array {
+    ty: Type,
+    /// Has the shape of `ty`, or `[1]` for rank 0, which Burn does not support.
+    tensor: FlexTensor,
+}
+
+impl Array {
+    /// Takes `values`, in row-major order, without copying them.
+    ///
+    /// # Panics
+    /// If `shape` does not have as many elements.
+    pub fn from_vec<T: Element>(values: Vec<T>, shape: &[usize]) -> Self {
+        let ty = Type::new(T::DTYPE, shape);
+        assert_eq!(values.len(), ty.shape.elements(), "values for the shape {shape:?}");
+        let layout = Layout::contiguous(burn_shape(shape));
+        Self {
+            tensor: FlexTensor::new(Bytes::from_elems(values), layout, burn_dtype(T::DTYPE)),
+            ty,
+        }
+    }
+
+    /// An array of type `ty` with `value` everywhere, or an error if memory runs out.
+    pub fn full(value: Scalar, ty: &Type) -> Result<Self, Error> {
+        with_element!(ty.dtype, T => {
+            let (mut values, elements) = (Vec::new(), ty.shape.elements());
+            values.try_reserve_exact(elements).map_err(|_| Error::out_of_memory(ty.bytes()))?;
+            values.resize(elements, T::from_scalar(value));
+            Ok(Self::from_vec(values, &ty.shape))
+        })
+    }
+
+    /// The element type and shape.
+    pub fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    /// The values in row-major order, converted as [`Scalar::cast`] does.
+    pub fn to_vec<T: Element>(&self) -> Vec<T> {
+        self.read(|bytes| {
+            with_element!(self.ty.dtype, S => {
+                let values = bytemuck::checked::cast_slice::<u8, S>(bytes);
+                values.iter().map(|x| T::from_scalar(x.to_scalar())).collect()
+            })
+        })
+    }
+
+    /// The first value, if there is one.
+    pub fn first(&self) -> Option<Scalar> {
+        self.read(|bytes| {
+            with_element!(self.ty.dtype, S => {
+                bytemuck::checked::cast_slice::<u8, S>(bytes).first().map(|x| x.to_scalar())
+            })
+        })
+    }
+
+    /// Calls `read` on the row-major bytes, unless there are none: then their address may not be
+    /// aligned.
+    fn read<R: Default>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
+        match self.dense_bytes() {
+            _ if self.ty.bytes() == 0 => R::default(),
+            Some(bytes) => read(bytes),
+            None => read(self.tensor.to_contiguous().bytes()),
+        }
+    }
+
+    /// The row-major bytes, if they are stored that way.
+    pub(crate) fn dense_bytes(&self) -> Option<&[u8]> {
+        let (start, end) = self.tensor.layout().contiguous_offsets()?;
+        let size = self.ty.dtype.size();
+        self.tensor.bytes().get(start * size..end * size)
+    }
+
+    /// An equal array that has [`dense_bytes`](Self::dense_bytes).
+    pub(crate) fn to_dense(&self) -> Self {
+        Self { ty: self.ty.clone(), tensor: self.tensor.to_contiguous() }
+    }
+
+    /// The row-major bytes, which are copied first if they are shared or stored another way.
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        if self.ty.bytes() == 0 {
+            return &mut [];
+        }
+        if self.dense_bytes().map(<[u8]>::len) != Some(self.tensor.bytes().len()) {
+            self.tensor = self.tensor.to_contiguous();
+        }
+        match self.ty.dtype {
+            DType::F32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f32>()),
+            DType::F64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f64>()),
+            DType::I32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i32>()),
+            DType::I64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i64>()),
+            DType::U8 | DType::Bool => self.tensor.storage_mut::<u8>(),
+        }
+    }
+}
+
+pub(crate) fn burn_shape(shape: &[usize]) -> burn_backend::Shape {
+    if shape.is_empty() { [1].into() } else { shape.into() }
+}
+
+pub(crate) fn burn_dtype(dtype: DType) -> burn_backend::DType {
+    match dtype {
+        DType::F32 => burn_backend::DType::F32,
+        DType::F64 => burn_backend::DType::F64,
+        DType::I32 => burn_backend::DType::I32,
+        DType::I64 => burn_backend::DType::I64,
+        DType::U8 => burn_backend::DType::U8,
+        DType::Bool => burn_backend::DType::Bool(BoolStore::Native),
+    }
+}

@@ -1,0 +1,18 @@
+//! What a graph is made of: types, operations, their rules, and the checked and printed forms.
+
+mod control;
+mod elementwise;
+mod graph;
+mod infer;
+mod op;
+mod print;
+mod scalar;
+mod types;
+mod verify;
+
+pub use control::{Branch, Direction, Loop, Roles, Span};
+pub use elementwise::{Binary, Compare, Unary, mix};
+pub use graph::{Graph, Node, Value};
+pub use op::{Op, Product, Reduction, Update};
+pub use scalar::Scalar;
+pub use types::{Axes, DType, Shape, Type};

@@ -1,0 +1,193 @@
+//! The closed set of primitive operations.
+
+use std::sync::Arc;
+
+use super::{Axes, Binary, Branch, Compare, DType, Loop, Scalar, Shape, Type, Unary};
+
+/// A primitive operation. Nothing is implicit: operands have equal shapes and element types
+/// unless a variant says otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A tensor with one value everywhere. The value is already [cast](Scalar::cast) to the type.
+    Full(Scalar, Type),
+    /// The i64 vector `0, 1, ..` of this length.
+    Iota(usize),
+    /// A function of each element.
+    Unary(Unary),
+    /// A function of each pair of elements.
+    Binary(Binary),
+    /// A comparison of each pair of elements.
+    Compare(Compare),
+    /// `(mask, a, b)`: `a` where the mask holds, `b` elsewhere.
+    Select,
+    /// Converts each element as [`Scalar::cast`] does.
+    Cast(DType),
+    /// The operand, with no derivative.
+    Detach,
+    /// Repeats axes of extent 1, to a shape of the same rank.
+    Broadcast(Shape),
+    /// The same elements in row-major order.
+    Reshape(Shape),
+    /// Axis `i` of the result is axis `axes[i]` of the operand.
+    Permute(Axes),
+    /// Reverses this axis.
+    Flip(usize),
+    /// A run of entries along one axis.
+    Slice {
+        /// The axis that is cut.
+        axis: usize,
+        /// The first entry that is kept.
+        start: usize,
+        /// How many entries are kept.
+        len: usize,
+    },
+    /// Joins one or more operands along this axis.
+    Concat(usize),
+    /// Reduces these axes, listed in increasing order, to extent 1.
+    Reduce(Reduction, Axes),
+    /// `[.., m, k] × [.., k, n]`, with equal leading axes.
+    Matmul(Product),
+    /// `(x, indices)`: entry `indices[.., i, ..]` of `x` along this axis. The indices are i64 and
+    /// have the rank of `x`; each of their other axes has `x`'s extent, or 1 and is repeated.
+    /// An index outside `0..extent` is an error.
+    Gather(usize),
+    /// `(x, indices, values)`: `x`, with `values` put where [`Gather`](Self::Gather) would read.
+    Scatter(usize, Update),
+    /// Runs a body many times.
+    Loop(Arc<Loop>),
+    /// `(condition, arguments..)`: runs one of two bodies.
+    Branch(Arc<Branch>),
+}
+
+/// How [`Op::Reduce`] combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    /// The sum.
+    Sum,
+    /// The product.
+    Prod,
+    /// The largest, NaN if any is; for bools, whether any holds.
+    Max,
+    /// The smallest, NaN if any is; for bools, whether all hold.
+    Min,
+}
+
+/// What a product with zero is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Product {
+    /// As IEEE 754 has it: zero times NaN or infinity is NaN.
+    Ieee,
+    /// Always zero, as in [`Binary::MulAbsorbing`].
+    Absorbing,
+}
+
+/// What [`Op::Scatter`] does at each index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Update {
+    /// Adds the value.
+    Add,
+    /// Replaces the entry. Of values with equal indices, the last one stays.
+    Set,
+}
+
+impl Reduction {
+    /// The name in printed graphs and in errors.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Prod => "prod",
+            Self::Max => "max",
+            Self::Min => "min",
+        }
+    }
+
+    /// The operation that combines two elements.
+    pub fn binary(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Prod => Binary::Mul,
+            Self::Max => Binary::Max,
+            Self::Min => Binary::Min,
+        }
+    }
+
+    /// The result for no elements.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        match (self, dtype) {
+            (Self::Sum, _) | (Self::Max, DType::Bool) => Scalar::Int(0),
+            (Self::Prod, _) => Scalar::Int(1),
+            (Self::Max, _) => Scalar::Float(f64::NEG_INFINITY),
+            (Self::Min, _) => Scalar::Float(f64::INFINITY),
+        }
+        .cast(dtype)
+    }
+}
+
+impl Op {
+    /// The name in printed graphs and in errors.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Full(..) => "full",
+            Self::Iota(_) => "iota",
+            Self::Unary(op) => op.name(),
+            Self::Binary(op) => op.name(),
+            Self::Compare(op) => op.name(),
+            Self::Select => "select",
+            Self::Cast(_) => "cast",
+            Self::Detach => "detach",
+            Self::Broadcast(_) => "broadcast",
+            Self::Reshape(_) => "reshape",
+            Self::Permute(_) => "permute",
+            Self::Flip(_) => "flip",
+            Self::Slice { .. } => "slice",
+            Self::Concat(_) => "concat",
+            Self::Reduce(reduction, _) => reduction.name(),
+            Self::Matmul(Product::Ieee) => "matmul",
+            Self::Matmul(Product::Absorbing) => "matmul_absorbing",
+            Self::Gather(_) => "take",
+            Self::Scatter(_, Update::Add) => "add_at",
+            Self::Scatter(_, Update::Set) => "set_at",
+            Self::Loop(_) => "loop",
+            Self::Branch(_) => "branch",
+        }
+    }
+
+    /// Whether each element of the result depends only on the operands' elements at its position.
+    pub fn is_elementwise(&self) -> bool {
+        use Op::{Binary, Cast, Compare, Detach, Select, Unary};
+        matches!(self, Unary(_) | Binary(_) | Compare(_) | Select | Cast(_) | Detach)
+    }
+
+    /// Whether the result is its operand's elements, seen through other strides.
+    pub fn is_view(&self) -> bool {
+        use Op::{Broadcast, Flip, Permute, Reshape, Slice};
+        matches!(self, Broadcast(_) | Reshape(_) | Permute(_) | Flip(_) | Slice { .. })
+    }
+
+    /// Whether this has bodies.
+    pub fn is_control(&self) -> bool {
+        matches!(self, Self::Loop(_) | Self::Branch(_))
+    }
+
+    /// Whether some operands make this an error, given the element type of its first result.
+    pub fn can_fail(&self, dtype: DType) -> bool {
+        match self {
+            Self::Binary(Binary::Div | Binary::Rem) => dtype.is_int(),
+            Self::Gather(_) | Self::Scatter(..) => true,
+            _ => self.is_control(),
+        }
+    }
+
+    /// The result of an elementwise operation on one number from each operand, where the last
+    /// operand is of type `dtype`.
+    pub fn scalar(&self, args: &[Scalar], dtype: DType) -> Result<Scalar, crate::Error> {
+        Ok(match (self, args) {
+            (Self::Unary(op), &[x]) => op.scalar(x, dtype),
+            (Self::Binary(op), &[a, b]) => op.scalar(a, b, dtype)?,
+            (Self::Compare(op), &[a, b]) => op.scalar(a, b),
+            (Self::Select, &[Scalar::Bool(true), x, _] | &[_, _, x]) | (Self::Detach, &[x]) => x,
+            (Self::Cast(to), &[x]) => x.cast(*to),
+            _ => unreachable!("`{}` is not elementwise on {} operands", self.name(), args.len()),
+        })
+    }
+}

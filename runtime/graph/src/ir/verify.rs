@@ -1,0 +1,64 @@
+//! The check that a graph is well formed.
+
+use super::{Graph, Op, Value};
+use crate::{Error, ErrorKind};
+
+impl Graph {
+    /// Checks that each value is defined once and before its uses, and that each node, in bodies
+    /// too, has the types that its operation's rule gives.
+    pub fn verify(&self) -> Result<(), Error> {
+        let malformed =
+            |what: &str| Error::new(ErrorKind::Trace, format!("malformed graph: {what}"));
+        let mut defined = vec![false; self.value_count()];
+        let define = |defined: &mut [bool], value: Value| match defined.get_mut(value.index()) {
+            Some(known @ false) => {
+                *known = true;
+                Ok(())
+            }
+            _ => Err(malformed("a value is defined twice")),
+        };
+        let read = |defined: &[bool], value: Value| match defined.get(value.index()) {
+            Some(true) => Ok(self.ty(value)),
+            _ => Err(malformed("a value is used before it is defined")),
+        };
+        self.inputs().iter().try_for_each(|&input| define(&mut defined, input))?;
+        for node in self.nodes() {
+            match &node.op {
+                Op::Loop(repeat) => repeat.body.verify()?,
+                Op::Branch(branch) => branch.arms.iter().try_for_each(Self::verify)?,
+                _ => {}
+            }
+            let args: Vec<_> =
+                node.args.iter().map(|&arg| read(&defined, arg)).collect::<Result<_, _>>()?;
+            let types = node.op.infer(&args).map_err(|error| error.at(&node.origin))?;
+            node.results().try_for_each(|result| define(&mut defined, result))?;
+            if !node.results().map(|result| self.ty(result)).eq(&types) {
+                return Err(malformed("a result has the wrong type").at(&node.origin));
+            }
+        }
+        self.outputs().iter().try_for_each(|&output| read(&defined, output).map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use smallvec::smallvec;
+
+    use crate::{DType, Graph, Op, Origin, Type, Unary};
+
+    fn exp(result: Type, listed: bool) -> Graph {
+        let mut graph = Graph::default();
+        let x = graph.parameter(Type::new(DType::F32, [2]));
+        graph.inputs.extend(listed.then_some(x));
+        graph.push(Op::Unary(Unary::Exp), smallvec![x], [result], Origin::default());
+        graph
+    }
+
+    #[test]
+    fn finds_wrong_types_and_undefined_values() {
+        let message = |graph: Graph| graph.verify().unwrap_err().to_string();
+        assert!(exp(Type::new(DType::F32, [2]), true).verify().is_ok());
+        assert!(message(exp(Type::new(DType::F32, [3]), true)).contains("wrong type"));
+        assert!(message(exp(Type::new(DType::F32, [2]), false)).contains("before it is defined"));
+    }
+}
