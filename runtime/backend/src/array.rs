@@ -113,6 +113,18 @@ impl Array {
         })
     }
 
+    /// Wraps what Burn computed for a value of type `ty`.
+    pub(crate) fn from_burn(tensor: FlexTensor, ty: Type) -> Self {
+        debug_assert_eq!(tensor.dtype(), burn_dtype(ty.dtype));
+        debug_assert_eq!(tensor.layout().shape(), &burn_shape(&ty.shape));
+        Self { ty, tensor }
+    }
+
+    /// Burn's tensor, which has one axis if this has none.
+    pub(crate) fn into_burn(self) -> FlexTensor {
+        self.tensor
+    }
+
     /// The element type and shape.
     pub fn ty(&self) -> &Type {
         &self.ty

@@ -5,5 +5,7 @@
 //! [`Plan`] is a graph compiled once into fused kernels over one arena.
 
 mod array;
+mod burn;
 
 pub use array::{Array, Element};
+pub use burn::{apply, evaluate};

@@ -1,0 +1,47 @@
+//! Reading and writing at computed indices.
+
+use burn_backend::ops::{FloatTensorOps, IntTensorOps};
+use burn_backend::tensor::IndexingUpdateOp;
+use tracewright_graph::{DType, Error, Op, Type, Update};
+
+use super::{B, as_bytes, by_kind, host, layout};
+use crate::Array;
+
+/// Refuses an index outside `axis` of `x`.
+pub(super) fn check(op: &Op, x: &Array, indices: &Array, axis: usize) -> Result<(), Error> {
+    let shape = &x.ty().shape;
+    match indices.to_vec::<i64>().into_iter().find(|i| !(0..shape[axis] as i64).contains(i)) {
+        Some(index) => Err(Error::index_out_of_range(op.name(), index, axis, shape)),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn gather([x, indices]: [Array; 2], axis: usize, ty: &Type) -> Array {
+    let (x, indices) = (x.into_burn(), layout::broadcast(indices, &ty.shape).into_burn());
+    let picked = by_kind!(ty.dtype, float_gather | int_gather | bool_gather(axis, x, indices));
+    Array::from_burn(picked, ty.clone())
+}
+
+pub(super) fn scatter([x, indices, values]: [Array; 3], axis: usize, update: Update) -> Array {
+    let ty = x.ty().clone();
+    if values.ty().shape.elements() == 0 {
+        return x;
+    }
+    let indices = layout::broadcast(indices, &values.ty().shape);
+    let combine = match (update, ty.dtype) {
+        (_, DType::Bool) => {
+            return as_bytes([x, values], |[x, values]| {
+                scatter([x, indices, values], axis, update)
+            });
+        }
+        (Update::Set, _) => IndexingUpdateOp::Assign,
+        (Update::Add, DType::F32 | DType::F64) => IndexingUpdateOp::Add,
+        // Burn panics when an integer overflows.
+        (Update::Add, _) => return host::scatter_add(&x, &indices, &values, axis),
+    };
+    let burn = if ty.dtype.is_float() { B::float_scatter } else { B::int_scatter };
+    Array::from_burn(
+        burn(axis, x.into_burn(), indices.into_burn(), values.into_burn(), combine),
+        ty,
+    )
+}

@@ -1,0 +1,117 @@
+//! The plain lowering: one operation at a time, through Burn's backend traits.
+//!
+//! Where Burn lacks an operation, or disagrees with its definition in the IR, the operation is
+//! composed of others or computed in [`host`]. Burn never sees an empty tensor or a bad index.
+
+mod elementwise;
+mod evaluate;
+mod host;
+mod index;
+mod layout;
+mod reduce;
+#[cfg(test)]
+mod tests;
+
+use smallvec::SmallVec;
+use tracewright_graph::{DType, Error, ErrorKind, Op, Scalar, Type};
+
+pub use evaluate::evaluate;
+
+use crate::Array;
+
+/// The Burn backend that everything here runs on.
+type B = burn_flex::Flex;
+
+/// Its tensor, of any element type.
+type Primitive = burn_flex::FlexTensor;
+
+/// Calls the float, integer or bool form of a backend function, by element type.
+macro_rules! by_kind {
+    ($dtype:expr, $float:ident | $int:ident | $bool:ident ($($arg:expr),*)) => {
+        match $dtype {
+            dtype if dtype.is_float() => <B as burn_backend::ops::FloatTensorOps<B>>::$float($($arg),*),
+            dtype if dtype.is_int() => <B as burn_backend::ops::IntTensorOps<B>>::$int($($arg),*),
+            _ => <B as burn_backend::ops::BoolTensorOps<B>>::$bool($($arg),*),
+        }
+    };
+}
+use by_kind;
+
+/// Runs one operation that has no body.
+///
+/// ```
+/// use tracewright_backend::{Array, apply};
+/// use tracewright_graph::{Binary, Op};
+///
+/// let (a, b) = (Array::from_vec(vec![-7, 7], &[2]), Array::from_vec(vec![2, 2], &[2]));
+/// assert_eq!(apply(&Op::Binary(Binary::Rem), &[&a, &b])?.to_vec::<i32>(), [-1, 1]);
+/// # Ok::<(), tracewright_graph::Error>(())
+/// ```
+pub fn apply(op: &Op, args: &[&Array]) -> Result<Array, Error> {
+    let types: SmallVec<[&Type; 3]> = args.iter().map(|arg| arg.ty()).collect();
+    match &op.infer(&types)?[..] {
+        [ty] if !op.is_control() && !ty.is_tape() => {
+            lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty)
+        }
+        _ => Err(Error::new(ErrorKind::Trace, format!("`{}` runs only in a graph", op.name()))),
+    }
+}
+
+/// Runs `op` on operands that fit it. Burn reuses the storage of those that nothing else holds.
+fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
+    if let Op::Gather(axis) | Op::Scatter(axis, _) = op {
+        index::check(op, &args[0], &args[1], *axis)?;
+    }
+    if ty.shape.elements() == 0 {
+        return Array::full(Scalar::Int(0), ty);
+    }
+    check_memory(ty)?;
+    Ok(match op {
+        Op::Full(value, _) => Array::full(*value, ty)?,
+        Op::Iota(length) => Array::from_vec((0..*length as i64).collect(), &ty.shape),
+        Op::Unary(op) => elementwise::unary(*op, operands(args)),
+        Op::Binary(op) => elementwise::binary(*op, operands(args))?,
+        Op::Compare(op) => elementwise::compare(*op, operands(args)),
+        Op::Select => elementwise::select(operands(args)),
+        Op::Cast(dtype) => elementwise::cast(only(args), *dtype),
+        Op::Detach => only(args),
+        Op::Broadcast(shape) => layout::broadcast(only(args), shape),
+        Op::Reshape(shape) => layout::reshape(only(args), shape),
+        Op::Permute(axes) => layout::permute(only(args), axes),
+        Op::Flip(axis) => layout::flip(only(args), *axis),
+        Op::Slice { axis, start, len } => layout::slice(only(args), *axis, *start, *len),
+        Op::Concat(axis) => layout::concat(args, *axis),
+        Op::Reduce(reduction, axes) => reduce::reduce(*reduction, only(args), axes, ty)?,
+        Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,
+        Op::Gather(axis) => index::gather(operands(args), *axis, ty),
+        Op::Scatter(axis, update) => index::scatter(operands(args), *axis, *update),
+        Op::Loop(_) | Op::Branch(_) => unreachable!("`evaluate` runs bodies"),
+    })
+}
+
+fn operands<const N: usize>(args: Vec<Array>) -> [Array; N] {
+    args.try_into().expect("as many operands as the operation's rule asks for")
+}
+
+fn only(args: Vec<Array>) -> Array {
+    let [x] = operands(args);
+    x
+}
+
+/// Burn aborts when an allocation fails, so this asks for a large one first. A broadcast counts
+/// at its full size, since whatever reads it may copy it.
+fn check_memory(ty: &Type) -> Result<(), Error> {
+    const LARGE: usize = 1 << 28;
+    if ty.bytes() >= LARGE {
+        let mut room = Vec::<u8>::new();
+        room.try_reserve_exact(ty.bytes()).map_err(|_| Error::out_of_memory(ty.bytes()))?;
+        // An allocation that is never used would be optimised away, and so always succeed.
+        std::hint::black_box(&room);
+    }
+    Ok(())
+}
+
+/// Runs `f` on bools as zeros and ones, for the operations that Burn has only on numbers.
+fn as_bytes<const N: usize>(args: [Array; N], f: impl FnOnce([Array; N]) -> Array) -> Array {
+    elementwise::cast(f(args.map(|arg| elementwise::cast(arg, DType::U8))), DType::Bool)
+}
