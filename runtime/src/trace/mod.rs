@@ -1,0 +1,118 @@
+//! The graph that this thread is recording, if any.
+//!
+//! A trace starts with its first [`Region`] and ends with it. Until then every tensor operation on
+//! the thread adds a node instead of running.
+
+mod region;
+mod scope;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use tracewright_backend::Array;
+use tracewright_graph::{Builder, DType, Error, Graph, Op, Scalar, Type, Var};
+
+pub(crate) use region::{Capture, Recording, Region};
+pub use scope::Scope;
+pub(crate) use scope::origin;
+
+use crate::Tensor;
+use crate::error::OrRaise;
+use crate::tensor::value::Value;
+
+thread_local! {
+    static TRACE: RefCell<Option<Trace>> = const { RefCell::new(None) };
+}
+
+#[derive(Default)]
+struct Trace {
+    builder: Builder,
+    /// What the outermost region reads besides its declared inputs, in order.
+    hidden: Vec<Capture>,
+    /// The input for each concrete array, which `hidden` keeps at its address.
+    arrays: FxHashMap<*const Array, Var>,
+    key: Option<Var>,
+    draws: i64,
+    /// The position of each open loop, outermost first.
+    positions: Vec<Tensor>,
+}
+
+impl Trace {
+    fn var(&mut self, tensor: &Tensor) -> Result<Var, Error> {
+        Ok(match tensor.value() {
+            Value::Traced(traced) => traced.var,
+            &Value::Number(x) => self.builder.apply(Op::Full(x, tensor.ty().clone()), &[])?[0],
+            Value::Array(array) => *self.arrays.entry(Arc::as_ptr(array)).or_insert_with(|| {
+                self.hidden.push(Capture::Tensor(tensor.clone()));
+                self.builder.input_at(0, array.ty().clone())
+            }),
+        })
+    }
+
+    fn vars<'a>(
+        &mut self,
+        tensors: impl IntoIterator<Item = &'a Tensor>,
+    ) -> Result<SmallVec<[Var; 3]>, Error> {
+        tensors.into_iter().map(|tensor| self.var(tensor)).collect()
+    }
+
+    fn tensor(&self, var: Var) -> Tensor {
+        Tensor::from_var(var, self.builder.ty(var))
+    }
+
+    fn tensors(&self, vars: impl IntoIterator<Item = Var>) -> Vec<Tensor> {
+        vars.into_iter().map(|var| self.tensor(var)).collect()
+    }
+}
+
+/// Whether this thread is tracing.
+#[inline]
+pub(crate) fn is_active() -> bool {
+    TRACE.with_borrow(Option::is_some)
+}
+
+/// Works on the active trace, with the caller's line as the origin of new nodes and of errors.
+#[track_caller]
+fn with<R>(work: impl FnOnce(&mut Trace) -> Result<R, Error>) -> R {
+    let origin = origin();
+    let outcome = TRACE.with_borrow_mut(|trace| {
+        let trace = trace.as_mut().expect("an active trace");
+        trace.builder.set_origin(origin);
+        work(trace)
+    });
+    outcome.or_raise()
+}
+
+/// Records an operation that has one result.
+#[track_caller]
+pub(crate) fn apply(op: Op, args: &[&Tensor]) -> Tensor {
+    with(|trace| {
+        let args = trace.vars(args.iter().copied())?;
+        Ok(trace.tensor(trace.builder.apply(op, &args)?[0]))
+    })
+}
+
+/// Records a copy of `graph` applied to `args`.
+#[track_caller]
+pub(crate) fn inline(graph: &Graph, args: &[Tensor]) -> Vec<Tensor> {
+    with(|trace| {
+        let args = trace.vars(args)?;
+        Ok(trace.tensors(trace.builder.inline(graph, &args)?))
+    })
+}
+
+/// While tracing, the call's random key and the counters that tell this draw from all others.
+pub(crate) fn next_draw() -> Option<(Tensor, Vec<Tensor>)> {
+    TRACE.with_borrow_mut(|trace| {
+        let trace = trace.as_mut()?;
+        let key = *trace.key.get_or_insert_with(|| {
+            trace.hidden.push(Capture::Key);
+            trace.builder.input_at(0, Type::scalar(DType::I64))
+        });
+        trace.draws += 1;
+        let draw = Tensor::from_weak(Scalar::Int(trace.draws));
+        Some((trace.tensor(key), [draw].into_iter().chain(trace.positions.clone()).collect()))
+    })
+}

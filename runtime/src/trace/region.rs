@@ -1,0 +1,138 @@
+//! One function or loop body under construction.
+
+use std::marker::PhantomData;
+
+use tracewright_graph::{DType, Graph, RegionKind, Roles, Scalar, Span, Type};
+
+use super::{TRACE, Trace, with};
+use crate::{Tensor, random};
+
+/// An input that a recording found for itself.
+pub(crate) enum Capture {
+    /// A tensor from outside it.
+    Tensor(Tensor),
+    /// The random key, which every run draws afresh.
+    Key,
+}
+
+impl Capture {
+    /// The value for one run.
+    pub fn supply(&self) -> Tensor {
+        match self {
+            Self::Tensor(tensor) => tensor.clone(),
+            Self::Key => Tensor::from_weak(random::draw()),
+        }
+    }
+}
+
+/// A traced function.
+pub(crate) struct Recording {
+    /// Takes the declared inputs, then the captures.
+    pub graph: Graph,
+    pub captures: Vec<Capture>,
+}
+
+/// An open region of this thread's trace. Dropping it, as a panic does, discards what it recorded.
+pub(crate) struct Region {
+    /// How many regions, and how many loops, are open around it.
+    depth: usize,
+    loops: usize,
+    /// The trace to go back to when this one ends.
+    suspended: Option<Box<Trace>>,
+    this_thread: PhantomData<*const ()>,
+}
+
+impl Region {
+    /// Opens a function inside the active trace, or starts a trace with it.
+    pub fn function() -> Self {
+        Self::open(RegionKind::Plain)
+    }
+
+    /// Starts a trace of its own, setting aside the active one.
+    pub fn isolated() -> Self {
+        let suspended = TRACE.take().map(Box::new);
+        let mut region = Self::function();
+        region.suspended = suspended;
+        region
+    }
+
+    /// Opens the body of a loop inside the active trace. Also returns the loop's position.
+    pub fn loop_body() -> (Self, Tensor) {
+        let region = Self::open(RegionKind::Loop);
+        let position = region.input(Type::scalar(DType::I64));
+        with(|trace| {
+            trace.positions.push(position.clone());
+            Ok((region, position))
+        })
+    }
+
+    fn open(kind: RegionKind) -> Self {
+        TRACE.with_borrow_mut(|trace| {
+            let trace = trace.get_or_insert_default();
+            let (depth, loops) = (trace.builder.depth(), trace.positions.len());
+            trace.builder.open(kind);
+            Self { depth, loops, suspended: None, this_thread: PhantomData }
+        })
+    }
+
+    /// Declares an input. All are declared before any operation is recorded.
+    pub fn input(&self, ty: Type) -> Tensor {
+        with(|trace| Ok(trace.tensor(trace.builder.input_at(self.depth, ty))))
+    }
+
+    /// Declares an input that stands for `tensor`.
+    pub fn input_like(&self, tensor: &Tensor) -> Tensor {
+        self.input(tensor.ty().clone()).with_weak(tensor.is_weak())
+    }
+
+    /// Ends a function.
+    #[track_caller]
+    pub fn finish(self, outputs: &[Tensor]) -> Recording {
+        with(|trace| {
+            let outputs = trace.vars(outputs)?;
+            let body = trace.builder.close(&outputs)?;
+            let captures = match self.depth {
+                0 => std::mem::take(&mut trace.hidden),
+                _ => trace.tensors(body.captures).into_iter().map(Capture::Tensor).collect(),
+            };
+            Ok(Recording { graph: body.graph, captures })
+        })
+    }
+
+    /// Ends the body of a loop, which gives `carries` and `entries` at each step, and records the
+    /// loop over `args`.
+    #[track_caller]
+    pub fn finish_loop(
+        self,
+        span: Span,
+        args: Roles<Tensor>,
+        carries: Vec<Tensor>,
+        entries: Vec<Tensor>,
+    ) -> Roles<Tensor> {
+        let outputs = Roles::new(Tensor::from_weak(Scalar::Bool(true)), carries, entries);
+        with(|trace| {
+            let outputs = trace.vars(&outputs.into_vec())?;
+            let body = trace.builder.close(&outputs)?;
+            let args = Roles::new(
+                trace.var(&args.control)?,
+                trace.vars(&args.carries)?.into_vec(),
+                trace.vars(&args.sequences)?.into_vec(),
+            );
+            let Roles { control, carries, sequences, .. } =
+                trace.builder.apply_loop(span, args, body)?;
+            Ok(Roles::new(trace.tensor(control), trace.tensors(carries), trace.tensors(sequences)))
+        })
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        TRACE.with_borrow_mut(|trace| match trace {
+            Some(trace) if self.depth > 0 => {
+                trace.builder.abandon(self.depth);
+                trace.positions.truncate(self.loops);
+            }
+            _ => *trace = self.suspended.take().map(|trace| *trace),
+        });
+    }
+}
