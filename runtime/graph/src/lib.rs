@@ -5,9 +5,14 @@
 //! for a back end. This crate knows nothing of Burn or of how a graph runs.
 
 mod build;
+mod derive;
 mod error;
+mod flow;
 mod ir;
+mod passes;
 
 pub use build::{Body, Builder, RegionKind, Var, Vars};
+pub use derive::{Residuals, Vjp, gradient, jvp, vjp};
 pub use error::{Error, ErrorKind, Origin};
 pub use ir::*;
+pub use passes::optimise;

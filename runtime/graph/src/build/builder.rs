@@ -156,7 +156,7 @@ impl Builder {
         look(&regions[home(&regions, var).expect("the value's region is open")])
     }
 
-    pub(super) fn origin(&self) -> Origin {
+    pub(crate) fn origin(&self) -> Origin {
         self.origin.borrow().clone()
     }
 

@@ -1,7 +1,14 @@
-//! Making graphs: the builder that tracing and every pass share.
+//! Making graphs: the builder that tracing uses as it is, and the expressions that passes use.
 
 mod builder;
+mod expr;
+mod fold;
+mod nest;
 mod region;
+mod replay;
 
 pub use builder::{Body, Builder, Var, Vars};
+pub(crate) use expr::Expr;
+pub(crate) use nest::function;
 pub use region::RegionKind;
+pub(crate) use replay::Replay;

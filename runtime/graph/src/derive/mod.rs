@@ -1,0 +1,17 @@
+//! Derivatives and batching, as functions from graph to graph.
+//!
+//! Only forward mode has a rule for each operation. Reverse mode is forward mode ([`jvp`]), then a
+//! [`split`] of each loop and branch into a primal and a linear one, then a [`transpose`] of the
+//! linear nodes.
+
+pub(crate) mod batch;
+mod cotangent;
+mod jvp;
+mod partials;
+mod residuals;
+mod reverse;
+mod split;
+mod transpose;
+
+pub use jvp::jvp;
+pub use reverse::{Residuals, Vjp, gradient, vjp};

@@ -1,0 +1,261 @@
+//! Runs the linear nodes of a [split](super::split) graph backwards.
+
+use std::mem::take;
+
+use super::cotangent::Cotangent;
+use super::split::linear_values;
+use crate::build::{Expr, Replay};
+use crate::flow::{Marks, pick};
+use crate::{Binary, Branch, Builder, Compare, DType, Graph, Loop, Node, Op, Product, Reduction};
+use crate::{Roles, Scalar, Span, Type, Unary, Update, Value};
+
+/// The cotangents of the values of one graph.
+pub(super) struct Transposer<'g, 'b> {
+    builder: &'b Builder,
+    graph: &'g Graph,
+    linear: Marks,
+    cotangents: Vec<Cotangent<'b>>,
+    /// Computes primal values as the linear nodes come to need them.
+    pub primal: Replay<'g, 'b>,
+}
+
+impl<'g, 'b> Transposer<'g, 'b> {
+    /// For a graph that is linear in the marked inputs. The caller binds the others in `primal`.
+    pub fn new(builder: &'b Builder, graph: &'g Graph, inputs: &[bool]) -> Self {
+        Self {
+            builder,
+            graph,
+            linear: linear_values(graph, inputs),
+            cotangents: vec![Cotangent::default(); graph.value_count()],
+            primal: Replay::new(builder, graph),
+        }
+    }
+
+    /// Adds to the cotangent of each of `values`.
+    pub fn seed(&mut self, values: &[Value], cotangents: &[Expr<'b>], masked: bool) {
+        for (value, &cotangent) in values.iter().zip(cotangents) {
+            self.cotangents[value.index()].merge(Cotangent::new(Some(cotangent), masked));
+        }
+    }
+
+    /// Takes the whole cotangent of each of `values`, and leaves zero.
+    pub fn totals(&mut self, values: &[Value]) -> Vec<Expr<'b>> {
+        let total = |&value: &Value| {
+            let cotangent = &mut self.cotangents[value.index()];
+            let masked = cotangent.masked;
+            std::mem::replace(cotangent, Cotangent::new(None, masked))
+                .total(self.builder, self.graph.ty(value))
+        };
+        values.iter().map(total).collect()
+    }
+
+    /// Passes the seeds back to the inputs.
+    pub fn run(&mut self) {
+        for node in self.graph.nodes().iter().rev() {
+            let results: Vec<Value> = node.results().collect();
+            let flows = self.flows(&results);
+            if !flows.contains(&true) {
+                continue;
+            }
+            self.builder.set_origin(node.origin.clone());
+            let masked = results.iter().any(|result| self.cotangents[result.index()].masked);
+            match &node.op {
+                Op::Loop(repeat) => self.through_loop(node, repeat, masked),
+                Op::Branch(branch) => self.through_branch(node, branch, &flows, masked),
+                _ => self.primitive(node, masked || masks(&node.op)),
+            }
+        }
+    }
+
+    /// Whether each of `values` is linear and has a cotangent.
+    fn flows(&self, values: &[Value]) -> Vec<bool> {
+        values
+            .iter()
+            .map(|&v| self.linear.has(v) && !self.cotangents[v.index()].is_zero())
+            .collect()
+    }
+
+    /// The cotangent of `value` to add to, if it is linear.
+    fn to(&mut self, value: Value, masked: bool) -> Option<&mut Cotangent<'b>> {
+        let cotangent = &mut self.cotangents[value.index()];
+        cotangent.masked |= masked;
+        self.linear.has(value).then_some(cotangent)
+    }
+
+    fn send(
+        &mut self,
+        value: Value,
+        masked: bool,
+        term: impl FnOnce(&mut Replay<'g, 'b>) -> Expr<'b>,
+    ) {
+        if self.linear.has(value) {
+            let term = term(&mut self.primal);
+            self.seed(&[value], &[term], masked);
+        }
+    }
+
+    fn primitive(&mut self, node: &Node, masked: bool) {
+        let (builder, graph) = (self.builder, self.graph);
+        let g = take(&mut self.cotangents[node.result().index()])
+            .total(builder, graph.ty(node.result()));
+        let shape = |value: Value| graph.ty(value).shape.clone();
+        let times = if masked { Binary::MulAbsorbing } else { Binary::Mul };
+        let product = if masked { Product::Absorbing } else { Product::Ieee };
+        match (&node.op, &node.args[..]) {
+            (Op::Unary(Unary::Neg), &[x]) => self.send(x, masked, |_| -g),
+            (Op::Binary(op @ (Binary::Add | Binary::Sub)), &[a, b]) => {
+                self.send(a, masked, |_| g);
+                self.send(b, masked, |_| if *op == Binary::Add { g } else { -g });
+            }
+            (Op::Binary(Binary::Mul | Binary::MulAbsorbing), &[a, b]) => {
+                self.send(a, masked, |primal| g.binary(times, primal.get(b)));
+                self.send(b, masked, |primal| g.binary(times, primal.get(a)));
+            }
+            (Op::Matmul(_), &[a, b]) => {
+                self.send(b, masked, |primal| primal.get(a).t().matmul(product, g));
+                self.send(a, masked, |primal| g.matmul(product, primal.get(b).t()));
+            }
+            (Op::Select, &[mask, a, b]) => {
+                self.send(a, masked, |primal| primal.get(mask).select(g, g.like(0.0)));
+                self.send(b, masked, |primal| primal.get(mask).select(g.like(0.0), g));
+            }
+            (Op::Cast(_), &[x]) => self.send(x, masked, |_| g.apply(Op::Cast(graph.ty(x).dtype))),
+            (Op::Reshape(_), &[x]) => self.send(x, masked, |_| g.reshape(shape(x))),
+            (Op::Flip(_), &[x]) => self.send(x, masked, |_| g.apply(node.op.clone())),
+            (Op::Reduce(Reduction::Sum, _), &[x]) => {
+                self.send(x, masked, |_| g.broadcast(shape(x)))
+            }
+            (Op::Broadcast(to), &[x]) => {
+                self.send(x, masked, |_| g.sum((0..to.len()).filter(|&i| shape(x)[i] != to[i])));
+            }
+            (Op::Permute(axes), &[x]) => {
+                let source =
+                    |axis| axes.iter().position(|&other| other == axis).expect("a permutation");
+                self.send(x, masked, |_| g.permute((0..axes.len()).map(source)));
+            }
+            (&Op::Slice { axis, start, .. }, &[x]) => {
+                self.to(x, masked).into_iter().for_each(|sum| sum.add_slice(axis, start, g));
+            }
+            (&Op::Concat(axis), parts) => {
+                let mut start = 0;
+                for &part in parts {
+                    self.send(part, masked, |_| g.slice(axis, start, shape(part)[axis]));
+                    start += shape(part)[axis];
+                }
+            }
+            (&Op::Gather(axis), &[x, indices]) => {
+                let indices = self.primal.get(indices);
+                self.to(x, masked).into_iter().for_each(|sum| sum.add_rows(axis, indices, g));
+            }
+            (&Op::Scatter(axis, update), &[x, indices, values]) => {
+                let indices = self.primal.get(indices);
+                let rows = builder.emit(Op::Gather(axis), &[g, indices]);
+                let cleared = || builder.emit(node.op.clone(), &[g, indices, rows.like(0.0)]);
+                let set = update == Update::Set;
+                let surviving = || survivors(axis, indices, shape(x)[axis], rows);
+                self.send(values, masked, |_| if set { surviving() } else { rows });
+                self.send(x, masked || set, |_| if set { cleared() } else { g });
+            }
+            (op, _) => unreachable!("forward mode made a `{}` that is not linear", op.name()),
+        }
+    }
+
+    /// The transposed loop runs the other way. Its carries are the cotangents of the carries, and
+    /// the running totals for the constants, so a step adds to those in place.
+    fn through_loop(&mut self, node: &Node, repeat: &Loop, masked: bool) {
+        let (builder, body) = (self.builder, &repeat.body);
+        let mut marks = self.linear.of(&node.args);
+        marks[repeat.carried()].fill(true);
+        let linear = repeat.ins(marks.clone());
+        let primal = repeat.ins(marks.iter().map(|linear| !linear));
+        let (args, results) = (repeat.ins(node.args.clone()), repeat.outs(node.results()));
+        let ins = repeat.ins(body.inputs().iter().copied());
+        let outs = repeat.outs(body.outputs().iter().copied());
+        let pushed = self.flows(&results.sequences);
+        let masked = masked || contains_mask(body, &linear_values(body, &marks));
+
+        let count = self.primal.get(args.control);
+        let constants = self.primal.all(&pick(args.constants.clone(), &primal.constants));
+        let mut sequences = self.primal.all(&pick(args.sequences.clone(), &primal.sequences));
+        let residuals = sequences.len();
+        sequences.extend(self.totals(&pick(results.sequences, &pushed)));
+        let summed = pick(args.constants, &linear.constants);
+        let carries = self.totals(&[results.carries, summed.clone()].concat());
+
+        let span = Span { direction: repeat.span.direction.reversed(), ..repeat.span };
+        let totals = builder.repeat(span, Roles::new(count, carries, sequences), |step| {
+            let mut inner = Transposer::new(builder, body, &marks);
+            let summed = pick(ins.constants.clone(), &linear.constants);
+            inner.primal.bind(&[ins.control], &[step.control]);
+            inner.primal.bind(&pick(ins.constants, &primal.constants), &constants);
+            inner.primal.bind(&pick(ins.sequences.clone(), &primal.sequences), &step.sequences);
+            inner.seed(&summed, &step.carries[repeat.carries..], masked);
+            inner.seed(&outs.carries, &step.carries, masked);
+            inner.seed(&pick(outs.sequences, &pushed), &step.sequences[residuals..], masked);
+            inner.run();
+            let carries = inner.totals(&[ins.carries, summed].concat());
+            Roles::new(
+                builder.truth(),
+                carries,
+                inner.totals(&pick(ins.sequences, &linear.sequences)),
+            )
+        });
+
+        let every_position = repeat.span.length.map(|n| Scalar::Int(n as i64));
+        let skips = every_position.is_none() || count.constant() != every_position;
+        self.seed(&[args.carries, summed].concat(), &totals.carries, masked);
+        self.seed(&pick(args.sequences, &linear.sequences), &totals.sequences, masked || skips);
+    }
+
+    /// Each arm adds to the running totals of the operands, and returns them.
+    fn through_branch(&mut self, node: &Node, branch: &Branch, flows: &[bool], masked: bool) {
+        let marks = self.linear.of(&node.args[1..]);
+        let unmarked: Vec<bool> = marks.iter().map(|linear| !linear).collect();
+        let summed = pick(node.args[1..].iter().copied(), &marks);
+        let condition = self.primal.get(node.args[0]);
+        let primals = self.primal.all(&pick(node.args[1..].iter().copied(), &unmarked));
+        let (seeds, starts) = (self.totals(&pick(node.results(), flows)), self.totals(&summed));
+        let totals = self.builder.branch(condition, |taken| {
+            let arm = &branch.arms[taken];
+            let inputs = |marks: &[bool]| pick(arm.inputs().iter().copied(), marks);
+            let mut inner = Transposer::new(self.builder, arm, &marks);
+            inner.primal.bind(&inputs(&unmarked), &primals);
+            inner.seed(&inputs(&marks), &starts, masked);
+            inner.seed(&pick(arm.outputs().iter().copied(), flows), &seeds, masked);
+            inner.run();
+            inner.totals(&inputs(&marks))
+        });
+        self.seed(&summed, &totals, true);
+    }
+}
+
+/// Whether the transpose of this linear operation makes zeros that stand for "not chosen".
+fn masks(op: &Op) -> bool {
+    matches!(op, Op::Select | Op::Binary(Binary::MulAbsorbing) | Op::Matmul(Product::Absorbing))
+}
+
+/// Whether a step can pass such zeros to the step before it.
+fn contains_mask(body: &Graph, linear: &Marks) -> bool {
+    body.nodes().iter().filter(|node| linear.any(node.results())).any(|node| match &node.op {
+        Op::Loop(inner) => {
+            let mut marks = linear.of(&node.args);
+            marks[inner.carried()].fill(true);
+            contains_mask(&inner.body, &linear_values(&inner.body, &marks))
+        }
+        op => masks(op) || matches!(op, Op::Branch(_) | Op::Scatter(_, Update::Set)),
+    })
+}
+
+/// `rows`, with zeros for each one that a later row with the same index overwrites.
+fn survivors<'b>(axis: usize, indices: Expr<'b>, extent: usize, rows: Expr<'b>) -> Expr<'b> {
+    let (builder, shape) = (indices.builder, indices.shape());
+    if shape[axis] <= 1 {
+        return rows;
+    }
+    let line = shape.iter().map(|_| 1).collect::<crate::Shape>().with(axis, shape[axis]);
+    let order = builder.emit(Op::Iota(shape[axis]), &[]).reshape(line).broadcast(shape.clone());
+    let slots = builder.zeros(&Type::new(DType::I64, shape.with(axis, extent)));
+    let last = builder.emit(Op::Scatter(axis, Update::Set), &[slots, indices, order]);
+    let survives = builder.emit(Op::Gather(axis), &[last, indices]).compare(Compare::Eq, order);
+    survives.broadcast(rows.shape()).select(rows, rows.like(0.0))
+}
