@@ -1,0 +1,122 @@
+//! The workloads: their names, sizes and arrays, as `benches/peers/workloads.py` defines them.
+
+use anyhow::{Context, Result};
+use safetensors::Dtype;
+
+use super::data::Fill::{Constant, Diagonal, Labels, Normal};
+use super::data::{Data, Generator};
+use super::sizes::Sizes;
+
+/// What a workload computes, whatever its sizes.
+#[derive(Clone, Copy)]
+pub enum Model {
+    Lstm,
+    NeuralOde,
+    Garch,
+    Kalman,
+    Mlp,
+}
+
+const WORKLOADS: &[(&str, Model, &str)] = &[
+    ("lstm_small", Model::Lstm, "steps=200 batch=8 features=16 hidden=64"),
+    ("lstm_large", Model::Lstm, "steps=100 batch=64 features=128 hidden=256"),
+    ("neural_ode", Model::NeuralOde, "steps=100 batch=16 hidden=32"),
+    ("garch", Model::Garch, "steps=10_000"),
+    ("kalman", Model::Kalman, "steps=1_000 states=4"),
+    ("mlp_small", Model::Mlp, "batch=32 widths=[32,64,64,10]"),
+    ("mlp_wide", Model::Mlp, "batch=256 widths=[784,1024,1024,10]"),
+];
+
+/// A workload at the sizes that the user chose.
+pub struct Entry {
+    pub name: &'static str,
+    pub model: Model,
+    sizes: Sizes,
+}
+
+/// The named workloads, or all of them. Each must have every size in `overrides`.
+pub fn select(names: &[String], overrides: &[String]) -> Result<Vec<Entry>> {
+    let known: Vec<_> = WORKLOADS.iter().map(|&(name, ..)| name).collect();
+    let entry = |wanted: &str| {
+        let found = WORKLOADS.iter().find(|&&(name, ..)| name == wanted);
+        let &(name, model, sizes) = found.with_context(|| {
+            format!("there is no workload `{wanted}`: choose from {}", known.join(", "))
+        })?;
+        let mut sizes = Sizes::new(sizes)?;
+        for pair in overrides {
+            sizes.set(pair).with_context(|| format!("--set {pair} for {name}"))?;
+        }
+        Ok(Entry { name, model, sizes })
+    };
+    match names {
+        [] => known.iter().map(|name| entry(name)).collect(),
+        _ => names.iter().map(|name| entry(name)).collect(),
+    }
+}
+
+impl Entry {
+    /// Random parameters and inputs, with the distributions that the Python peers draw from.
+    pub fn data(&self) -> Data {
+        match self.model {
+            Model::Lstm => lstm(&self.sizes),
+            Model::NeuralOde => neural_ode(&self.sizes),
+            Model::Garch => garch(&self.sizes),
+            Model::Kalman => kalman(&self.sizes),
+            Model::Mlp => mlp(&self.sizes),
+        }
+    }
+}
+
+fn lstm(sizes: &Sizes) -> Data {
+    let [steps, batch, features, hidden] =
+        ["steps", "batch", "features", "hidden"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.dense("in", features, 4 * hidden);
+    make.weight("rec", hidden, 4 * hidden);
+    make.dense("out", hidden, 1);
+    make.input("x", &[steps, batch, features], Normal(1.0));
+    make.input("y", &[steps, batch, 1], Normal(1.0));
+    make.data
+}
+
+fn neural_ode(sizes: &Sizes) -> Data {
+    let [steps, batch, hidden] = ["steps", "batch", "hidden"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.perceptron(&[2, hidden, hidden, 2]);
+    make.input("y0", &[batch, 2], Normal(1.0));
+    make.input("dt", &[steps], Constant(0.02));
+    make.input("path", &[steps, batch, 2], Normal(1.0));
+    make.data
+}
+
+fn garch(sizes: &Sizes) -> Data {
+    let mut make = Generator::new(Dtype::F64);
+    for (name, value) in [("mu", 0.01), ("omega", 0.1), ("alpha", 0.1), ("beta", 0.8)] {
+        make.param(name, &[], Constant(value));
+    }
+    make.input("r", &[sizes.count("steps")], Normal(1.0));
+    make.input("variance0", &[], Constant(1.0));
+    make.data
+}
+
+fn kalman(sizes: &Sizes) -> Data {
+    let [steps, states] = ["steps", "states"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F64);
+    make.param("a", &[states, states], Diagonal { value: 0.8, noise: 0.03 });
+    make.param("c", &[1, states], Normal(1.0));
+    make.param("log_q", &[], Constant(-1.0));
+    make.param("log_r", &[], Constant(-0.5));
+    make.input("y", &[steps], Normal(1.0));
+    make.input("eye", &[states, states], Diagonal { value: 1.0, noise: 0.0 });
+    make.input("mean0", &[states, 1], Constant(0.0));
+    make.data
+}
+
+fn mlp(sizes: &Sizes) -> Data {
+    let (batch, widths) = (sizes.count("batch"), sizes.widths("widths"));
+    let mut make = Generator::new(Dtype::F32);
+    make.perceptron(widths);
+    make.input("x", &[batch, widths[0]], Normal(1.0));
+    make.input("y", &[batch], Labels(widths[widths.len() - 1]));
+    make.data
+}
