@@ -6,6 +6,9 @@
 
 mod array;
 mod burn;
+mod cpu;
+mod fuse;
 
 pub use array::{Array, Element};
 pub use burn::{apply, evaluate};
+pub use cpu::{Access, Call, Plan};

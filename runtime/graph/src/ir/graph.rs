@@ -106,6 +106,11 @@ impl Graph {
         self.values.len()
     }
 
+    /// Every value, in the order of their numbers.
+    pub fn values(&self) -> impl Iterator<Item = Value> + use<> {
+        (0..self.values.len() as u32).map(Value)
+    }
+
     /// A value's type.
     pub fn ty(&self, value: Value) -> &Type {
         &self.values[value.index()].ty

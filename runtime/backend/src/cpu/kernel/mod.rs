@@ -1,0 +1,182 @@
+//! The steps of a plan, and the code that runs them.
+//!
+//! # Safety
+//! Everything `unsafe` here has one contract, which lowering and [`Call`](super::Call) meet between
+//! them: each buffer that a step's views name has a valid, aligned address in [`Addresses`]; the
+//! views lie inside their buffers; what a step reads was written before; and what it writes
+//! overlaps what it reads only element for element, where the step allows that.
+
+mod control;
+mod indexed;
+mod map;
+mod math;
+mod matmul;
+mod memory;
+mod pool;
+mod routines;
+mod tapes;
+
+use std::ops::Range;
+
+use tracewright_graph::{Error, Type};
+
+pub(super) use self::control::{Choice, Repeat, RowBlocks, Sequence, Source};
+pub(super) use self::indexed::{Check, Indexed, Transfer};
+pub(super) use self::map::{Instruction, Map, Operand, Tiling};
+pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
+pub(super) use self::memory::{Addresses, Memory};
+pub(super) use self::pool::{PARALLEL_COST, threads_for};
+pub(super) use self::routines::{Routine, copy, elementwise, reduction, weight};
+pub(super) use self::tapes::Tapes;
+use super::view::{Buffer, View};
+
+/// Steps, and where in one piece of scratch memory their temporaries lie.
+pub(super) struct Block {
+    pub steps: Vec<Step>,
+    pub temporaries: Vec<(Buffer, usize)>,
+    pub bytes: usize,
+}
+
+pub(super) enum Step {
+    Map(Box<Map>),
+    Matmul(Box<Matmul>),
+    Check(Box<Check>),
+    Indexed(Box<Indexed>),
+    Iota(View),
+    /// The two operands, then the sum.
+    AddTapes {
+        ty: Type,
+        views: Box<[View; 3]>,
+    },
+    Repeat(Box<Repeat>),
+    Choice(Box<Choice>),
+}
+
+/// How a step that works row by row uses a view.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Touch {
+    /// Each row of work reads the same entry of the view's axis 0.
+    ReadsRows,
+    WritesRows,
+    ReadsAll,
+}
+
+impl Block {
+    /// Gives each temporary its address in `scratch`.
+    fn enter(&self, scratch: *mut u8, addresses: &mut Addresses) {
+        self.temporaries
+            .iter()
+            .for_each(|&(buffer, offset)| addresses.set(buffer, scratch.wrapping_add(offset)));
+    }
+
+    /// # Safety
+    /// The module's contract holds, and `scratch` has the block's `bytes`.
+    pub unsafe fn run(
+        &self,
+        scratch: *mut u8,
+        addresses: &mut Addresses,
+        tapes: &mut Tapes,
+    ) -> Result<(), Error> {
+        self.enter(scratch, addresses);
+        // SAFETY: the temporaries now have addresses too.
+        self.steps.iter().try_for_each(|step| unsafe { step.run(addresses, tapes) })
+    }
+}
+
+impl Step {
+    /// # Safety
+    /// The module's contract holds.
+    #[inline]
+    unsafe fn run(&self, addresses: &mut Addresses, tapes: &mut Tapes) -> Result<(), Error> {
+        // SAFETY: each kind of step needs just the module's contract.
+        unsafe {
+            match self {
+                Self::Map(map) => map.run(addresses),
+                Self::Matmul(matmul) => matmul.run(addresses),
+                Self::Check(check) => check.run(addresses)?,
+                Self::Indexed(indexed) => indexed.run(addresses),
+                Self::Iota(view) => (0..view.shape[0] as isize).for_each(|i| {
+                    addresses.of(view).offset(i * view.strides[0]).cast::<i64>().write(i as i64);
+                }),
+                Self::AddTapes { ty, views } => {
+                    let [a, b, sum] = views.each_ref().map(|view| addresses.of(view).cast::<i64>());
+                    sum.write(tapes.add(a.read(), b.read(), ty)?);
+                }
+                Self::Repeat(repeat) => repeat.run(addresses, tapes)?,
+                Self::Choice(choice) => choice.run(addresses, tapes)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs some of the step's [`rows`](Self::rows), counted in `blocks` equal blocks.
+    ///
+    /// # Safety
+    /// The module's contract holds, and no other thread touches what those rows write.
+    #[inline]
+    unsafe fn run_rows(&self, addresses: &Addresses, range: Range<usize>, blocks: usize) {
+        let rows = |all: usize| {
+            if all == blocks { range } else { all / blocks * range.start..all / blocks * range.end }
+        };
+        // SAFETY: the caller's.
+        unsafe {
+            match self {
+                Self::Map(map) => map.run_rows(addresses, rows(map.rows()), 0),
+                Self::Matmul(matmul) => matmul.run_rows(addresses, rows(matmul.rows())),
+                _ => unreachable!("only steps with rows are divided"),
+            }
+        }
+    }
+
+    /// The extent of the axis along which the work divides, for the steps that have one.
+    pub fn rows(&self) -> Option<usize> {
+        match self {
+            Self::Map(map) => Some(map.rows()),
+            Self::Matmul(matmul) => Some(matmul.rows()),
+            _ => None,
+        }
+    }
+
+    /// The views of a step that has [`rows`](Self::rows).
+    pub fn touches(&self) -> Vec<(&View, Touch)> {
+        match self {
+            Self::Map(map) => map.touches().collect(),
+            Self::Matmul(matmul) => matmul.touches().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// About how many nanoseconds a step that has [`rows`](Self::rows) takes.
+    pub fn cost(&self) -> usize {
+        match self {
+            Self::Map(map) => map.cost,
+            Self::Matmul(matmul) => matmul.cost,
+            _ => 0,
+        }
+    }
+
+    /// Visits each buffer that the step uses, inside bodies too.
+    pub fn buffers(&self, visit: &mut dyn FnMut(Buffer)) {
+        let mut views = |views: &[View]| views.iter().for_each(|view| visit(view.buffer));
+        match self {
+            Self::Map(_) | Self::Matmul(_) => {
+                self.touches().iter().for_each(|(view, _)| visit(view.buffer))
+            }
+            Self::Check(check) => visit(check.view.buffer),
+            Self::Indexed(indexed) => views(&indexed.views),
+            Self::Iota(view) => visit(view.buffer),
+            Self::AddTapes { views: all, .. } => views(&all[..]),
+            Self::Repeat(repeat) => {
+                let wholes = repeat.sequences.iter().map(|sequence| sequence.whole.buffer);
+                wholes
+                    .chain([repeat.count.buffer, repeat.steps.buffer, repeat.scratch])
+                    .for_each(&mut *visit);
+                repeat.body.steps.iter().for_each(|step| step.buffers(visit));
+            }
+            Self::Choice(choice) => {
+                [choice.condition.buffer, choice.scratch].into_iter().for_each(&mut *visit);
+                choice.arms.iter().flat_map(|arm| &arm.steps).for_each(|step| step.buffers(visit));
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Lowers loops and branches.
+
+use tracewright_graph::{Branch, DType, Graph, Loop, Node, Op, Scalar, Type};
+
+use super::Lowerer;
+use super::rows::independent_rows;
+use crate::cpu::kernel::{Choice, Repeat, RowBlocks, Sequence, Source, Step, threads_for};
+use crate::cpu::view::{View, stored};
+
+impl Lowerer {
+    /// The carries live in the memory of their results, and each step updates them there.
+    pub(super) fn repeat(
+        &mut self,
+        graph: &Graph,
+        node: &Node,
+        repeat: &Loop,
+        args: &[View],
+        targets: &[View],
+    ) {
+        let body = &repeat.body;
+        let (args, targets) =
+            (repeat.ins(args.iter().cloned()), repeat.outs(targets.iter().cloned()));
+        let ins = repeat.ins(body.inputs().iter().copied());
+        let outs = repeat.outs(body.outputs().iter().copied());
+        args.carries
+            .iter()
+            .zip(&targets.carries)
+            .for_each(|(start, carry)| self.copy(start, carry));
+
+        let count = match graph.producer(node.args[0]).map(|node| &node.op) {
+            Some(&Op::Full(Scalar::Int(count), _)) => usize::try_from(count).ok(),
+            _ => None,
+        };
+        let pushed = || targets.sequences.iter().zip(&outs.sequences);
+        if repeat.span.length.is_some() && (count != repeat.span.length || repeat.exits_early()) {
+            let tensors = pushed().filter(|(_, item)| !body.ty(**item).is_tape());
+            tensors.for_each(|(sequence, _)| self.fill(Scalar::Int(0), sequence));
+        }
+
+        let mut sequences = Vec::new();
+        let mut item = |whole: &View, ty: &Type, taped: fn(usize) -> Source| {
+            let cursor = self.cursor();
+            let (source, view) = match ty.stacked(repeat.span.length).is_tape() {
+                true => (taped(stored(ty).bytes()), View::dense(cursor, ty)),
+                false => (Source::Tensor, whole.item(cursor)),
+            };
+            sequences.push(Sequence { whole: whole.clone(), cursor, source });
+            view
+        };
+        let read = args.sequences.iter().zip(&ins.sequences);
+        let items: Vec<_> = read.map(|(whole, &x)| item(whole, body.ty(x), Source::Tape)).collect();
+        let slots: Vec<_> =
+            pushed().map(|(whole, &y)| item(whole, body.ty(y), Source::NewTape)).collect();
+
+        let position = View::dense(self.cursor(), &Type::scalar(DType::I64));
+        let more =
+            repeat.exits_early().then(|| View::dense(self.cursor(), &Type::scalar(DType::Bool)));
+        let inputs =
+            [vec![position.clone()], targets.carries.clone(), items, args.constants].concat();
+        let outputs = targets.carries.into_iter().chain(slots).map(Some);
+        let outputs: Vec<_> = [more.clone()].into_iter().chain(outputs).collect();
+        let block = self.block(body, &inputs, &outputs, ins.constants);
+
+        let plain =
+            more.is_none() && sequences.iter().all(|sequence| sequence.source == Source::Tensor);
+        let blocks = independent_rows(&block.steps).filter(|_| plain).and_then(|rows| {
+            let cost = block.steps.iter().map(Step::cost).sum::<usize>();
+            let threads = threads_for(cost.saturating_mul(count.or(repeat.span.length)?)).min(rows);
+            (threads > 1).then_some(RowBlocks { rows, threads })
+        });
+        let scratch =
+            self.allocate(block.bytes.saturating_mul(blocks.map_or(1, |blocks| blocks.threads)));
+        self.push(Step::Repeat(Box::new(Repeat {
+            span: repeat.span,
+            count: args.control,
+            steps: targets.control,
+            position: position.buffer,
+            more: more.map(|view| view.buffer),
+            sequences,
+            keeps_tapes: body.outputs().iter().any(|&output| body.ty(output).is_tape()),
+            body: block,
+            scratch,
+            blocks,
+            origin: node.origin.clone(),
+        })));
+    }
+
+    pub(super) fn branch(&mut self, branch: &Branch, args: &[View], targets: &[View]) {
+        let outputs: Vec<_> = targets.iter().cloned().map(Some).collect();
+        let arms =
+            branch.arms.each_ref().map(|arm| self.block(arm, &args[1..], &outputs, Vec::new()));
+        let scratch = self.allocate(arms[0].bytes.max(arms[1].bytes));
+        self.push(Step::Choice(Box::new(Choice { condition: args[0].clone(), arms, scratch })));
+    }
+}

@@ -1,0 +1,262 @@
+//! What a fused kernel computes, and its translation into instructions over registers.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use tracewright_graph::{DType, Op, Reduction, Shape};
+
+use crate::cpu::kernel::{self, Instruction, Map, Operand, Routine, Tiling};
+use crate::cpu::view::{View, collapse};
+
+/// A value of a [`Formula`].
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Term(usize);
+
+enum Definition {
+    Read(usize),
+    Apply(Op, SmallVec<[Term; 3]>),
+}
+
+/// What a kernel computes at each point of one shape, before it is given tiles and registers.
+pub(super) struct Formula {
+    pub shape: Shape,
+    views: Vec<View>,
+    known: FxHashMap<View, Term>,
+    terms: Vec<(Definition, DType)>,
+    writes: Vec<(Term, usize)>,
+    pub reductions: Vec<(Reduction, Term, View)>,
+    sums: Vec<Sum>,
+}
+
+impl Formula {
+    pub fn new(shape: Shape) -> Self {
+        Self {
+            shape,
+            views: Vec::new(),
+            known: FxHashMap::default(),
+            terms: Vec::new(),
+            writes: Vec::new(),
+            reductions: Vec::new(),
+            sums: Vec::new(),
+        }
+    }
+
+    pub fn read(&mut self, view: &View) -> Term {
+        *self.known.entry(view.clone()).or_insert_with(|| {
+            self.views.push(view.clone());
+            self.terms.push((Definition::Read(self.views.len() - 1), view.dtype));
+            Term(self.terms.len() - 1)
+        })
+    }
+
+    pub fn apply(&mut self, op: Op, args: &[Term], dtype: DType) -> Term {
+        if op == Op::Detach || op == Op::Cast(self.dtype(args[0])) {
+            return args[0];
+        }
+        self.terms.push((Definition::Apply(op, args.into()), dtype));
+        Term(self.terms.len() - 1)
+    }
+
+    pub fn write(&mut self, term: Term, target: &View) {
+        self.views.push(target.clone());
+        self.writes.push((term, self.views.len() - 1));
+    }
+
+    /// Reduces `term` over the axes on which `target` has extent 1.
+    pub fn reduce(&mut self, reduction: Reduction, term: Term, target: &View) {
+        self.reductions.push((reduction, term, target.clone()));
+    }
+
+    /// Combines `term` into `total`, which each part of the kernel finds `part_stride` further on.
+    pub fn accumulate(
+        &mut self,
+        reduction: Reduction,
+        term: Term,
+        total: &View,
+        part_stride: isize,
+    ) {
+        self.views.push(total.broadcast(&self.shape));
+        self.sums.push(Sum { reduction, term, view: self.views.len() - 1, part_stride });
+    }
+
+    /// Whether the kernel would write anything.
+    pub fn has_effect(&self) -> bool {
+        self.shape.elements() > 0 && !(self.writes.is_empty() && self.sums.is_empty())
+    }
+
+    fn dtype(&self, term: Term) -> DType {
+        self.terms[term.0].1
+    }
+
+    /// About how many nanoseconds the kernel takes.
+    pub fn cost(&self) -> usize {
+        let each = |(definition, _): &(Definition, DType)| match definition {
+            Definition::Read(_) => 1,
+            Definition::Apply(op, _) => kernel::weight(op),
+        };
+        let weight =
+            self.terms.iter().map(each).sum::<usize>() + self.writes.len() + self.reductions.len();
+        self.shape.elements().saturating_mul(weight) / 12
+    }
+}
+
+struct Sum {
+    reduction: Reduction,
+    term: Term,
+    view: usize,
+    part_stride: isize,
+}
+
+pub(super) fn compile(mut formula: Formula, parts: Option<usize>, cost: usize) -> Map {
+    let sums = &std::mem::take(&mut formula.sums);
+    let views = collapse(std::mem::take(&mut formula.views));
+    let widest = formula.terms.iter().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
+    let tiling = Tiling::new(&views);
+    let mut code =
+        Code { views: &views, tiling, instructions: Vec::new(), free: Vec::new(), registers: 0 };
+
+    // Writes that cannot be made directly, and sums, come after all terms: they read at the end.
+    let (mut last_use, end) = (vec![None; formula.terms.len()], formula.terms.len());
+    for (index, (definition, _)) in formula.terms.iter().enumerate() {
+        if let Definition::Apply(_, args) = definition {
+            args.iter().for_each(|arg| last_use[arg.0] = Some(index));
+        }
+    }
+    sums.iter().for_each(|sum| last_use[sum.term.0] = Some(end));
+    let read: FxHashSet<_> = formula.known.keys().map(|view| view.buffer).collect();
+    let mut direct = vec![None; end];
+    let mut stores = Vec::new();
+    for &(term, view) in &formula.writes {
+        // Memory that is also read takes its new value only once the old one is no longer needed.
+        let old = read.contains(&views[view].buffer);
+        let computed = matches!(formula.terms[term.0].0, Definition::Apply(..));
+        if computed && !old && code.is_direct(view) && direct[term.0].is_none() {
+            direct[term.0] = Some(Operand::Memory(view));
+        } else {
+            last_use[term.0] = Some(end);
+            stores.push((term, view));
+        }
+    }
+
+    let mut places: Vec<Operand> = Vec::new();
+    for (index, (definition, dtype)) in formula.terms.iter().enumerate() {
+        let (op, args) = match definition {
+            Definition::Apply(op, args) => (op, args),
+            Definition::Read(view) => {
+                places.push(Operand::Memory(*view));
+                continue;
+            }
+        };
+        let mut uniform = None;
+        for (side, arg) in args.iter().enumerate() {
+            match places[arg.0] {
+                Operand::Memory(view)
+                    if code.is_uniform(view)
+                        && args.len() == 2
+                        && uniform.is_none()
+                        && args[0] != args[1] =>
+                {
+                    uniform = Some(side)
+                }
+                place => places[arg.0] = code.loaded(place),
+            }
+        }
+        let target = direct[index].unwrap_or_else(|| code.register());
+        let routine = kernel::elementwise(op, formula.dtype(args[args.len() - 1]), *dtype, uniform);
+        code.emit(routine, target, args.iter().map(|arg| places[arg.0]));
+        places.push(target);
+        for (side, arg) in args.iter().enumerate() {
+            if last_use[arg.0] == Some(index) && !args[..side].contains(arg) {
+                code.release(places[arg.0]);
+            }
+        }
+    }
+    for sum in sums {
+        places[sum.term.0] = code.loaded(places[sum.term.0]);
+        let total = &views[sum.view];
+        let routine = kernel::reduction(sum.reduction, formula.dtype(sum.term), total.dtype);
+        code.emit(routine, Operand::Memory(sum.view), [places[sum.term.0]]);
+    }
+    // A value that is only passed on must be out of its memory before a store replaces it.
+    let written =
+        |view: usize| stores.iter().any(|&(_, target)| views[target].buffer == views[view].buffer);
+    for &(term, _) in &stores {
+        if matches!(formula.terms[term.0].0, Definition::Read(view) if written(view)) {
+            places[term.0] = code.in_register(places[term.0]);
+        }
+    }
+    for (term, view) in stores {
+        code.emit(kernel::copy(views[view].dtype), Operand::Memory(view), [places[term.0]]);
+    }
+
+    let Code { tiling, instructions, registers, .. } = code;
+    let mut part_strides = vec![0; views.len()];
+    sums.iter().for_each(|sum| part_strides[sum.view] = sum.part_stride);
+    let mut written = vec![false; views.len()];
+    formula
+        .writes
+        .iter()
+        .map(|&(_, view)| view)
+        .chain(sums.iter().map(|sum| sum.view))
+        .for_each(|view| written[view] = true);
+    Map::new(
+        views,
+        written,
+        part_strides,
+        tiling.sized(registers, widest),
+        instructions,
+        parts,
+        cost,
+    )
+}
+
+/// Instructions being written, and the registers that they use.
+struct Code<'a> {
+    views: &'a [View],
+    tiling: Tiling,
+    instructions: Vec<Instruction>,
+    free: Vec<usize>,
+    registers: usize,
+}
+
+impl Code<'_> {
+    fn is_direct(&self, view: usize) -> bool {
+        self.tiling.is_direct(&self.views[view])
+    }
+
+    fn is_uniform(&self, view: usize) -> bool {
+        self.tiling.is_uniform(&self.views[view])
+    }
+
+    fn register(&mut self) -> Operand {
+        Operand::Register(self.free.pop().unwrap_or_else(|| {
+            self.registers += 1;
+            self.registers - 1
+        }))
+    }
+
+    fn release(&mut self, place: Operand) {
+        if let Operand::Register(register) = place {
+            self.free.push(register);
+        }
+    }
+
+    /// `place`, or a copy of it in a register if a vector routine cannot read it where it is.
+    fn loaded(&mut self, place: Operand) -> Operand {
+        match place {
+            Operand::Memory(view) if !self.is_direct(view) => self.in_register(place),
+            _ => place,
+        }
+    }
+
+    fn in_register(&mut self, place: Operand) -> Operand {
+        let Operand::Memory(view) = place else { return place };
+        let register = self.register();
+        self.emit(kernel::copy(self.views[view].dtype), register, [place]);
+        register
+    }
+
+    fn emit(&mut self, routine: Routine, target: Operand, args: impl IntoIterator<Item = Operand>) {
+        let operands = [target].into_iter().chain(args).collect();
+        self.instructions.push(Instruction::new(routine, operands, self.views, &self.tiling));
+    }
+}

@@ -1,0 +1,276 @@
+//! Turns the units of a schedule into steps over views.
+
+mod arena;
+mod control;
+mod formula;
+mod map;
+mod matmul;
+mod place;
+mod rows;
+
+use rustc_hash::FxHashMap;
+use tracewright_graph::{DType, Graph, Node, Op, Scalar, Type, Update, Value};
+
+use self::formula::Formula;
+use self::place::Placement;
+use super::kernel::{Block, Check, Indexed, Step, Transfer};
+use super::view::{Buffer, View, stored};
+use crate::Element;
+use crate::array::with_element;
+use crate::fuse::{Unit, Work, schedule};
+
+/// The buffer that holds one copy of each constant.
+pub(super) const CONSTANTS: Buffer = Buffer(0);
+
+/// A lowered graph.
+pub(super) struct Program {
+    pub block: Block,
+    pub buffers: usize,
+    pub constants: Vec<u64>,
+}
+
+impl Program {
+    /// The buffer of an input, or of a result when counting on from the inputs.
+    pub fn argument(index: usize) -> Buffer {
+        Buffer(1 + index)
+    }
+}
+
+/// A word whose first bytes are `value` as a `dtype`.
+pub(super) fn encode(value: Scalar, dtype: DType) -> u64 {
+    let mut bytes = [0; 8];
+    with_element!(dtype, T => {
+        bytes[..dtype.size()].copy_from_slice(bytemuck::bytes_of(&T::from_scalar(value)));
+    });
+    u64::from_ne_bytes(bytes)
+}
+
+/// Lowers a graph whose last outputs replace the inputs listed in `updated`.
+pub(super) fn lower(graph: &Graph, updated: &[usize]) -> Program {
+    let results = &graph.outputs()[..graph.outputs().len() - updated.len()];
+    let arguments = graph.inputs().iter().chain(results).enumerate();
+    let views: Vec<_> =
+        arguments.map(|(i, &v)| View::dense(Program::argument(i), graph.ty(v))).collect();
+    let (inputs, results) = views.split_at(graph.inputs().len());
+    let outputs = results.iter().chain(updated.iter().map(|&input| &inputs[input]));
+    let outputs: Vec<_> = outputs.cloned().map(Some).collect();
+
+    let mut lowerer = Lowerer { buffers: 1 + views.len(), ..Lowerer::default() };
+    let block = lowerer.block(graph, inputs, &outputs, Vec::new());
+    let mut constants = vec![0; lowerer.constants.len()];
+    lowerer.constants.into_iter().for_each(|(word, index)| constants[index] = word);
+    Program { block, buffers: lowerer.buffers, constants }
+}
+
+#[derive(Default)]
+struct Lowerer {
+    buffers: usize,
+    constants: FxHashMap<u64, usize>,
+    /// The blocks being written, outermost first.
+    open: Vec<Draft>,
+}
+
+/// A block before its memory is laid out.
+#[derive(Default)]
+struct Draft {
+    steps: Vec<Step>,
+    sizes: FxHashMap<Buffer, usize>,
+    /// In a loop's body, the inputs that are the same at every step.
+    invariant: Vec<Value>,
+    /// The right-hand sides that were packed ahead of this loop, by layout and panel width.
+    packed: FxHashMap<(View, usize), View>,
+}
+
+/// The views of one graph's values.
+struct Scope<'g> {
+    graph: &'g Graph,
+    place: Placement,
+    views: Vec<Option<View>>,
+    /// Whether anything outside the unit that makes a value reads it.
+    escapes: Vec<bool>,
+}
+
+impl Scope<'_> {
+    fn view(&self, value: Value) -> &View {
+        self.views[value.index()].as_ref().expect("scheduled after what it reads")
+    }
+}
+
+impl Lowerer {
+    /// The steps that write `graph`'s outputs to `outputs`, which may be the views of inputs.
+    fn block(
+        &mut self,
+        graph: &Graph,
+        inputs: &[View],
+        outputs: &[Option<View>],
+        invariant: Vec<Value>,
+    ) -> Block {
+        self.open.push(Draft { invariant, ..Draft::default() });
+        let owners: FxHashMap<&View, Value> =
+            inputs.iter().zip(graph.inputs().iter().copied()).collect();
+        let replaced: Vec<_> =
+            outputs.iter().map(|view| owners.get(view.as_ref()?).copied()).collect();
+        let units = schedule(graph, &replaced.iter().map(Option::is_some).collect::<Vec<_>>());
+        let atomic = self.open.len() == 1;
+        let place =
+            Placement::new(graph, &units, outputs, &replaced, atomic, |ty| self.temporary(ty));
+
+        let count = graph.value_count();
+        let mut scope =
+            Scope { graph, place, views: vec![None; count], escapes: vec![false; count] };
+        graph
+            .inputs()
+            .iter()
+            .zip(inputs)
+            .for_each(|(v, view)| scope.views[v.index()] = Some(view.clone()));
+        units
+            .iter()
+            .flat_map(|unit| &unit.reads)
+            .for_each(|value| scope.escapes[value.index()] = true);
+        let mut postponed = Vec::new();
+        for (position, unit) in units.iter().enumerate() {
+            let Work::Output(index) = unit.work else {
+                self.unit(&mut scope, unit);
+                continue;
+            };
+            let source = scope.view(unit.reads[0]);
+            match (&outputs[index], replaced[index]) {
+                (Some(target), Some(input))
+                    if source != target && !scope.place.is_free(input, position) =>
+                {
+                    postponed.push((self.copied(source), target));
+                }
+                (Some(target), _) => self.copy(source, target),
+                (None, _) => {}
+            }
+        }
+        postponed.into_iter().for_each(|(source, target)| self.copy(&source, target));
+        let Draft { steps, sizes, .. } = self.open.pop().expect("pushed above");
+        arena::lay_out(steps, &sizes)
+    }
+
+    fn unit(&mut self, scope: &mut Scope, unit: &Unit) {
+        match unit.work {
+            Work::Map(ref nodes) => self.fused(scope, nodes),
+            Work::MatmulAdd { product, addend, sum } => {
+                let (target, addend) = (self.home(scope, sum), scope.view(addend).clone());
+                self.matmul(scope, product, Some(&addend), &target);
+            }
+            Work::Single(node) => self.single(scope, node),
+            Work::Output(_) => unreachable!("the block delivers its outputs"),
+        }
+    }
+
+    fn single(&mut self, scope: &mut Scope, node: &Node) {
+        let args: Vec<View> = node.args.iter().map(|&arg| scope.view(arg).clone()).collect();
+        let alias = match &node.op {
+            Op::Full(value, ty) => Some(self.constant(*value, ty)),
+            op if op.is_view() => args[0].apply(op).or_else(|| self.copied(&args[0]).apply(op)),
+            _ => None,
+        };
+        if alias.is_some() {
+            scope.views[node.result().index()] = alias;
+            return;
+        }
+        let targets: Vec<View> = node.results().map(|result| self.home(scope, result)).collect();
+        match (&node.op, &args[..], &targets[..]) {
+            (Op::Loop(repeat), ..) => self.repeat(scope.graph, node, repeat, &args, &targets),
+            (Op::Branch(branch), ..) => self.branch(branch, &args, &targets),
+            (Op::Matmul(_), _, [target]) => self.matmul(scope, node, None, target),
+            (Op::Iota(_), _, [target]) => self.push(Step::Iota(target.clone())),
+            (&Op::Concat(axis), parts, [target]) => {
+                parts.iter().fold(0, |start, part| {
+                    self.copy(part, &target.slice(axis, start, part.shape[axis]));
+                    start + part.shape[axis]
+                });
+            }
+            (&Op::Gather(axis), [table, indices], [target]) => {
+                self.push(Step::Check(Check::indices(node, indices, axis, &table.shape)));
+                self.push(Step::Indexed(Indexed::new(
+                    Transfer::Read,
+                    axis,
+                    table,
+                    indices,
+                    target,
+                )));
+            }
+            (&Op::Scatter(axis, update), [base, indices, values], [target]) => {
+                let transfer = if update == Update::Add { Transfer::Add } else { Transfer::Write };
+                self.push(Step::Check(Check::indices(node, indices, axis, &base.shape)));
+                self.copy(base, target);
+                self.push(Step::Indexed(Indexed::new(transfer, axis, target, indices, values)));
+            }
+            (Op::Binary(_), [a, b], [sum]) => {
+                let ty = scope.graph.ty(node.result()).clone();
+                self.push(Step::AddTapes {
+                    ty,
+                    views: Box::new([a.clone(), b.clone(), sum.clone()]),
+                });
+            }
+            (op, ..) => unreachable!("`{}` is a view or belongs to a fused unit", op.name()),
+        }
+    }
+
+    /// Where the unit that makes `value` has to write it.
+    fn home(&mut self, scope: &mut Scope, value: Value) -> View {
+        let view = scope
+            .place
+            .wish(value)
+            .cloned()
+            .unwrap_or_else(|| self.temporary(scope.graph.ty(value)));
+        scope.views[value.index()].insert(view).clone()
+    }
+
+    fn push(&mut self, step: Step) {
+        self.draft().steps.push(step);
+    }
+
+    fn draft(&mut self) -> &mut Draft {
+        self.open.last_mut().expect("a block is open")
+    }
+
+    /// A buffer whose address some step sets.
+    fn cursor(&mut self) -> Buffer {
+        self.buffers += 1;
+        Buffer(self.buffers - 1)
+    }
+
+    /// A buffer in the current block's arena.
+    fn allocate(&mut self, bytes: usize) -> Buffer {
+        let buffer = self.cursor();
+        self.draft().sizes.insert(buffer, bytes);
+        buffer
+    }
+
+    fn temporary(&mut self, ty: &Type) -> View {
+        View::dense(self.allocate(stored(ty).bytes()), ty)
+    }
+
+    fn constant(&mut self, value: Scalar, ty: &Type) -> View {
+        let (mut view, next) = (View::dense(CONSTANTS, ty), self.constants.len());
+        view.offset = 8 * *self.constants.entry(encode(value, view.dtype)).or_insert(next) as isize;
+        view.strides.fill(0);
+        view
+    }
+
+    fn copy(&mut self, source: &View, target: &View) {
+        if source != target {
+            let mut formula = Formula::new(target.shape.clone());
+            let value = formula.read(source);
+            formula.write(value, target);
+            self.map(formula);
+        }
+    }
+
+    /// A row-major copy.
+    fn copied(&mut self, source: &View) -> View {
+        let copy = self.temporary(&source.ty());
+        self.copy(source, &copy);
+        copy
+    }
+
+    fn fill(&mut self, value: Scalar, target: &View) {
+        let source = self.constant(value, &target.ty());
+        self.copy(&source, target);
+    }
+}

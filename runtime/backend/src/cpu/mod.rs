@@ -1,0 +1,11 @@
+//! The tuned CPU path: a graph [lowered](lower) once into [steps](kernel) over strided
+//! [views](view) of a few buffers, and the [plan] that runs them.
+
+#[allow(unsafe_code)]
+mod kernel;
+mod lower;
+#[allow(unsafe_code)]
+mod plan;
+mod view;
+
+pub use plan::{Access, Call, Plan};
