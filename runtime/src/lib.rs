@@ -10,7 +10,7 @@ mod trace;
 
 pub use error::catch;
 pub use random::seed;
-pub use tensor::Tensor;
+pub use tensor::{Axes, Index, Indices, Integer, Tensor};
 pub use tracewright_backend::Element;
 pub use tracewright_graph::{DType, Error, ErrorKind};
 

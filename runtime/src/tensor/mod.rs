@@ -1,5 +1,31 @@
-//! The tensor type and its operations.
+//! [`Tensor`] and its operations.
+//!
+//! Every operation checks its operands, makes broadcasts and conversions explicit, and ends in
+//! `Tensor::apply`, which runs or traces one primitive. An error is reported at the user's line, so
+//! each function on the way is `#[track_caller]`, and none calls an operation from a closure.
 
+mod activation;
+mod at;
+mod axes;
+mod create;
+mod elementwise;
+mod index;
+mod matmul;
+mod operators;
+mod promote;
+mod read;
+mod reduce;
+mod shape;
 pub(crate) mod value;
 
+use tracewright_graph::{Error, ErrorKind};
+
+pub use axes::{Axes, Integer};
+pub use index::{Index, Indices};
 pub use value::Tensor;
+
+/// Raises an error at the user's line.
+#[track_caller]
+pub(crate) fn fail(kind: ErrorKind, message: String) -> ! {
+    crate::error::raise(Error::new(kind, message))
+}

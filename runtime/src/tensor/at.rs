@@ -1,0 +1,249 @@
+//! Reading and updating parts of a tensor.
+
+use std::ops::{Bound, Range};
+
+use tracewright_graph::{DType, ErrorKind, Op, Shape, Update};
+
+use super::axes::from_end;
+use super::index::{Index, Indices, Pick};
+use super::promote::broadcast_shape;
+use super::{Tensor, fail};
+
+impl Tensor {
+    /// The part that `indices` pick from the leading axes.
+    ///
+    /// An integer removes its axis and a range shortens it; negative ones count from the end. A
+    /// tensor of integers, none negative, replaces the axis with its own axes. Several tensors
+    /// broadcast together and pick points. If a range separates them, their axes come first.
+    ///
+    /// ```
+    /// # use tracewright::prelude::*;
+    /// let x = Tensor::from([[0, 1, 2], [3, 4, 5]]);
+    /// let i = Tensor::from([1, 0]);
+    /// assert_eq!(x.at((-1, 1..)).to_vec::<i32>(), [4, 5]);
+    /// assert_eq!(x.at((.., &i)).to_vec::<i32>(), [1, 0, 4, 3]);
+    /// assert_eq!(x.at((&i, &i)).to_vec::<i32>(), [4, 0]);
+    /// ```
+    #[track_caller]
+    pub fn at(&self, indices: impl Indices) -> Tensor {
+        Selection::new("at", self, indices.picks()).read(self)
+    }
+
+    /// A copy with `values`, broadcast, in place of [`at(indices)`](Self::at). Of values for one
+    /// position, the last stays.
+    ///
+    /// ```
+    /// # use tracewright::prelude::*;
+    /// let x = Tensor::from([1, 2, 3]).set_at(1.., 0);
+    /// assert_eq!(x.to_vec::<i32>(), [1, 0, 0]);
+    /// ```
+    #[track_caller]
+    #[must_use = "this returns the updated tensor, and leaves the original as it is"]
+    pub fn set_at(&self, indices: impl Indices, values: impl Into<Tensor>) -> Tensor {
+        Selection::new("set_at", self, indices.picks()).write(self, Update::Set, &values.into())
+    }
+
+    /// A copy with `values`, broadcast, added to [`at(indices)`](Self::at). Values for one position
+    /// are all added.
+    #[track_caller]
+    #[must_use = "this returns the updated tensor, and leaves the original as it is"]
+    pub fn add_at(&self, indices: impl Indices, values: impl Into<Tensor>) -> Tensor {
+        Selection::new("add_at", self, indices.picks()).write(self, Update::Add, &values.into())
+    }
+
+    /// The entries along `axis` at `indices`, whose axes take its place.
+    #[track_caller]
+    pub fn take(&self, indices: impl Into<Tensor>, axis: isize) -> Tensor {
+        let leading = (0..self.axis("take", axis)).map(|_| (..).pick());
+        Selection::new("take", self, leading.chain([indices.into().pick()]).collect()).read(self)
+    }
+
+    /// For each position on the other axes, the entries along `axis` that `indices` name there.
+    /// `indices` has this tensor's rank, and on each other axis its extent or 1.
+    #[track_caller]
+    pub fn take_along(&self, indices: impl Into<Tensor>, axis: isize) -> Tensor {
+        let (indices, gather) = (indices.into(), Op::Gather(self.axis("take_along", axis)));
+        let positions = indices.positions("take_along");
+        if gather.infer(&[self.ty(), positions.ty()]).is_err_and(|e| e.kind() == ErrorKind::Shape) {
+            let message = format!(
+                "`take_along` needs indices that match {} on every axis but {axis}, but got {}",
+                self.ty(),
+                indices.ty()
+            );
+            fail(ErrorKind::Shape, message);
+        }
+        Tensor::apply(gather, &[self, &positions])
+    }
+
+    /// This tensor as the i64 indices that primitives take.
+    #[track_caller]
+    fn positions(&self, name: &str) -> Tensor {
+        let remedy = match self.dtype() {
+            DType::Bool => "to pick by a mask, use `select`",
+            dtype if dtype.is_float() => "convert with `cast`",
+            _ => return self.cast(DType::I64),
+        };
+        fail(
+            ErrorKind::DType,
+            format!("`{name}` needs integer indices, but got {}; {remedy}", self.ty()),
+        )
+    }
+}
+
+/// Checked indices: a slice of each axis, and then perhaps a gather.
+struct Selection {
+    name: &'static str,
+    /// What is kept of each indexed axis. An integer keeps one entry, and a tensor all.
+    cuts: Vec<Range<usize>>,
+    points: Option<Points>,
+    /// The shape of the part.
+    shape: Shape,
+}
+
+/// The positions that tensors pick, on one axis made of all those that they index.
+struct Points {
+    /// The permutation that brings the indexed axes together.
+    order: Vec<usize>,
+    /// Where they are after it.
+    axes: Range<usize>,
+    /// Row-major positions within those axes.
+    positions: Tensor,
+}
+
+impl Selection {
+    #[track_caller]
+    fn new(name: &'static str, x: &Tensor, picks: Vec<Pick>) -> Self {
+        if picks.len() > x.rank() {
+            let message = format!("`{name}` got {} indices for {}", picks.len(), x.ty());
+            fail(ErrorKind::Shape, message);
+        }
+        let (mut cuts, mut tensors, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+        for (axis, pick) in picks.iter().enumerate() {
+            cuts.push(cut(name, x, axis, pick));
+            match pick {
+                Pick::One(_) => {}
+                Pick::Run { .. } => kept.push(axis),
+                Pick::Computed(indices) => tensors.push((axis, indices.positions(name))),
+            }
+        }
+        kept.extend(picks.len()..x.rank());
+        let extent = |&axis: &usize| cuts.get(axis).map_or(x.shape()[axis], Range::len);
+        let mut shape: Vec<_> = kept.iter().map(extent).collect();
+        let mut points = None;
+        if let (Some(&(first, _)), Some(&(last, _))) = (tensors.first(), tensors.last()) {
+            let apart = kept.iter().any(|axis| (first..last).contains(axis));
+            let start = if apart { 0 } else { first };
+            let picked = points.insert(Points::new(name, x, &tensors, start)).positions.shape();
+            let before = kept.partition_point(|&axis| axis < start);
+            shape.splice(before..before, picked.iter().copied());
+        }
+        Self { name, cuts, points, shape: shape[..].into() }
+    }
+
+    #[track_caller]
+    fn read(&self, x: &Tensor) -> Tensor {
+        let mut part = x.clone();
+        for (axis, cut) in self.cuts.iter().enumerate() {
+            part = part.sliced(axis, cut.start, cut.len());
+        }
+        if let Some(points) = &self.points {
+            let (merged, positions) = points.operands(&part);
+            part = Tensor::apply(Op::Gather(points.axes.start), &[&merged, &positions]);
+        }
+        part.reshaped(self.shape.clone())
+    }
+
+    #[track_caller]
+    fn write(&self, x: &Tensor, update: Update, values: &Tensor) -> Tensor {
+        self.write_from(0, x, update, &values.stored_in(self.name, x, self.shape.clone()))
+    }
+
+    /// Updates `x`, which is already cut on the axes before `axis`.
+    #[track_caller]
+    fn write_from(&self, axis: usize, x: &Tensor, update: Update, values: &Tensor) -> Tensor {
+        if let Some(cut) = self.cuts.get(axis) {
+            let inside = x.sliced(axis, cut.start, cut.len());
+            let mut parts = vec![self.write_from(axis + 1, &inside, update, values)];
+            if cut.start > 0 {
+                parts.insert(0, x.sliced(axis, 0, cut.start));
+            }
+            if cut.end < x.shape()[axis] {
+                parts.push(x.sliced(axis, cut.end, x.shape()[axis] - cut.end));
+            }
+            return Tensor::joined(&parts, axis);
+        }
+        match (&self.points, update) {
+            (Some(points), _) => points.scatter(x, update, values),
+            (None, Update::Set) => values.reshaped(x.shape().into()),
+            (None, Update::Add) => x + values.reshaped(x.shape().into()),
+        }
+    }
+}
+
+impl Points {
+    /// The points that `tensors` pick on their axes of `x`, gathered at axis `start`.
+    #[track_caller]
+    fn new(name: &str, x: &Tensor, tensors: &[(usize, Tensor)], start: usize) -> Self {
+        let indexed = Vec::from_iter(tensors.iter().map(|(axis, _)| *axis));
+        let mut order = Vec::from_iter((0..x.rank()).filter(|axis| !indexed.contains(axis)));
+        order.splice(start..start, indexed);
+        let mut positions = tensors[0].1.clone();
+        if tensors.len() > 1 {
+            broadcast_shape(name, &Vec::from_iter(tensors.iter().map(|(_, indices)| indices)));
+            for (i, (axis, indices)) in tensors.iter().enumerate() {
+                // An index past its own axis could still land inside the merged one. Looking it up
+                // in `0..extent` catches that.
+                let extent = x.shape()[*axis];
+                let checked = Tensor::arange(extent).take(indices, 0);
+                positions = if i == 0 { checked } else { positions * extent + checked };
+            }
+        }
+        Self { order, axes: start..start + tensors.len(), positions }
+    }
+
+    /// `x` with the indexed axes merged, and the positions in the form that goes with it.
+    #[track_caller]
+    fn operands(&self, x: &Tensor) -> (Tensor, Tensor) {
+        let Range { start, end } = self.axes;
+        let merged = x.permuted(&self.order).flatten(start as isize, end as isize - 1);
+        let positions = self.positions.laid_along(start, merged.rank());
+        (merged, positions)
+    }
+
+    #[track_caller]
+    fn scatter(&self, x: &Tensor, update: Update, values: &Tensor) -> Tensor {
+        let (axis, (merged, positions)) = (self.axes.start, self.operands(x));
+        let values = values.reshaped(merged.ty().shape.with(axis, positions.elements()));
+        let updated = Tensor::apply(Op::Scatter(axis, update), &[&merged, &positions, &values]);
+        let mut back = Vec::from_iter(0..x.rank());
+        back.sort_by_key(|&axis| self.order[axis]);
+        updated.reshaped(self.order.iter().map(|&axis| x.shape()[axis]).collect()).permuted(&back)
+    }
+}
+
+/// The entries of `axis` of `x` that `pick` can reach.
+#[track_caller]
+fn cut(name: &str, x: &Tensor, axis: usize, pick: &Pick) -> Range<usize> {
+    let extent = x.shape()[axis];
+    let (start, end) = match *pick {
+        Pick::Computed(_) => return 0..extent,
+        Pick::One(index) => (index, Bound::Included(index)),
+        Pick::Run { start, end } => (start, end),
+    };
+    let (from, to) = match end {
+        Bound::Included(last) => (from_end(start, extent), from_end(last, extent) + 1),
+        Bound::Excluded(end) => (from_end(start, extent), from_end(end, extent)),
+        Bound::Unbounded => (from_end(start, extent), extent as i128),
+    };
+    if 0 <= from && from <= to && to <= extent as i128 {
+        return from as usize..to as usize;
+    }
+    let written = match (pick, end) {
+        (Pick::One(index), _) => format!("index {index}"),
+        (_, Bound::Included(last)) => format!("{start}..={last}"),
+        (_, Bound::Excluded(end)) => format!("{start}..{end}"),
+        (_, Bound::Unbounded) => format!("{start}.."),
+    };
+    let message = format!("`{name}`: {written} is out of range for axis {axis} of {:?}", x.shape());
+    fail(ErrorKind::Index, message)
+}
