@@ -3,18 +3,41 @@
 // Lets the macros' expansions name this crate from inside it.
 extern crate self as tracewright;
 
+#[doc(hidden)]
+#[path = "expansion.rs"]
+pub mod __private;
 mod error;
+mod model;
+mod optim;
 mod random;
+mod scan;
 mod tensor;
 mod trace;
+mod transform;
+mod tree;
 
 pub use error::catch;
+pub use model::{Graph, set_cache_limit};
+pub use optim::Adam;
 pub use random::seed;
+pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
 pub use tensor::{Axes, Index, Indices, Integer, Tensor};
 pub use tracewright_backend::Element;
 pub use tracewright_graph::{DType, Error, ErrorKind};
+pub use tracewright_macros::{Tree, model};
+pub use transform::{Pullback, grad, value_and_grad, vjp};
+pub use tree::Tree;
 
 /// The names that most programs use.
 pub mod prelude {
-    pub use crate::{DType, Tensor, catch, seed};
+    pub use crate::{Adam, DType, Stack, Tensor, Tree};
+    pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};
+}
+
+/// Inside a [`#[model]`](macro@model), code that is compiled exactly as it is written.
+///
+/// Use it for host types whose operators must not clone their operands.
+#[macro_export]
+macro_rules! host {
+    ($($code:tt)*) => {{ $($code)* }};
 }

@@ -70,6 +70,11 @@ impl Tensor {
         self.weak
     }
 
+    #[inline]
+    pub(crate) fn is_traced(&self) -> bool {
+        matches!(self.value, Value::Traced(_))
+    }
+
     /// The same values, weak or not. Only the widest element type of a kind may be weak.
     pub(crate) fn with_weak(self, weak: bool) -> Self {
         match &self.value {
@@ -105,15 +110,24 @@ impl Tensor {
         match &self.value {
             Value::Array(array) => Array::clone(array),
             &Value::Number(number) => Array::full(number, self.ty()).or_raise(),
-            Value::Traced(_) if trace::is_active() => refuse(format!(
+            Value::Traced(_) => self.refuse_traced(what),
+        }
+    }
+
+    /// Reports that `what` needs the values of this traced tensor.
+    #[track_caller]
+    pub(crate) fn refuse_traced(&self, what: &str) -> ! {
+        if trace::is_active() {
+            refuse(format!(
                 "`{what}` needs a tensor's values, but a tensor has none while it is traced; \
                  return the tensor from the model and read it there"
-            )),
-            Value::Traced(_) => refuse(format!(
-                "`{what}` got a traced tensor outside the model that made it; return the tensor \
-                 from the model, or write it through a `&mut` argument"
-            )),
+            ));
         }
+        refuse(format!(
+            "`{what}` got a traced {} outside the model that made it; return the tensor from the \
+             model, or write it through a `&mut` argument",
+            self.ty()
+        ))
     }
 
     /// The array, for a plan to update. No other tensor sees the change.

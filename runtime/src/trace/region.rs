@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use tracewright_graph::{DType, Graph, RegionKind, Roles, Scalar, Span, Type};
+use tracewright_graph::{Body, DType, Graph, RegionKind, Roles, Span, Type};
 
 use super::{TRACE, Trace, with};
 use crate::{Tensor, random};
@@ -85,7 +85,7 @@ impl Region {
         self.input(tensor.ty().clone()).with_weak(tensor.is_weak())
     }
 
-    /// Ends a function.
+    /// Ends the region.
     #[track_caller]
     pub fn finish(self, outputs: &[Tensor]) -> Recording {
         with(|trace| {
@@ -98,21 +98,15 @@ impl Region {
             Ok(Recording { graph: body.graph, captures })
         })
     }
+}
 
-    /// Ends the body of a loop, which gives `carries` and `entries` at each step, and records the
-    /// loop over `args`.
+impl Recording {
+    /// Records the loop over `args` whose body this is.
     #[track_caller]
-    pub fn finish_loop(
-        self,
-        span: Span,
-        args: Roles<Tensor>,
-        carries: Vec<Tensor>,
-        entries: Vec<Tensor>,
-    ) -> Roles<Tensor> {
-        let outputs = Roles::new(Tensor::from_weak(Scalar::Bool(true)), carries, entries);
+    pub fn repeat(self, span: Span, args: Roles<Tensor>) -> Roles<Tensor> {
+        let captures: Vec<_> = self.captures.iter().map(Capture::supply).collect();
         with(|trace| {
-            let outputs = trace.vars(&outputs.into_vec())?;
-            let body = trace.builder.close(&outputs)?;
+            let body = Body { graph: self.graph, captures: trace.vars(&captures)?.into_vec() };
             let args = Roles::new(
                 trace.var(&args.control)?,
                 trace.vars(&args.carries)?.into_vec(),

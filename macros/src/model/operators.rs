@@ -1,0 +1,133 @@
+//! Makes operators borrow their operands, and comparisons work on tensors.
+//!
+//! `a * b.c` becomes `Clone::clone(&a) * Clone::clone(&b.c)`, and `a < b` becomes
+//! `Pair(&a, &b).lt()`. Host values keep their meaning.
+
+use quote::{ToTokens, quote};
+use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{BinOp, Block, Expr, ExprIf, ExprWhile, Ident, Macro, Token, UnOp, parse_quote_spanned};
+
+use super::places::is_compound_assignment;
+
+pub fn rewrite(body: &mut Block) {
+    Operators.visit_block_mut(body);
+}
+
+struct Operators;
+
+impl VisitMut for Operators {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        visit_mut::visit_expr_mut(self, expr);
+        match expr {
+            Expr::Binary(binary) => match (comparison(binary.op), binary.op) {
+                (Some(method), op) => {
+                    let (left, right) = (borrowed(&binary.left), borrowed(&binary.right));
+                    let method = Ident::new(method, op.span());
+                    *expr = parse_quote_spanned! {op.span()=>
+                        ::tracewright::__private::Pair(#left, #right).#method()
+                    };
+                }
+                (None, BinOp::And(_) | BinOp::Or(_)) => {}
+                (None, op) => {
+                    if !is_compound_assignment(op) {
+                        clone_place(&mut binary.left);
+                    }
+                    clone_place(&mut binary.right);
+                }
+            },
+            Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
+                clone_place(&mut unary.expr)
+            }
+            Expr::If(ExprIf { cond, .. }) | Expr::While(ExprWhile { cond, .. }) if !binds(cond) => {
+                let inner = without_parentheses(cond);
+                **cond = parse_quote_spanned!(inner.span()=> ::tracewright::__private::condition(#inner));
+            }
+            _ => {}
+        }
+    }
+
+    // Other macros' arguments need not be expressions, and `host!` relies on being left alone.
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        if !call.path.is_ident("vec") {
+            return;
+        }
+        let repeat = |input: ParseStream| {
+            Ok((input.parse::<Expr>()?, input.parse::<Token![;]>()?, input.parse::<Expr>()?))
+        };
+        if let Ok(mut items) = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
+        {
+            items.iter_mut().for_each(|item| self.visit_expr_mut(item));
+            call.tokens = items.into_token_stream();
+        } else if let Ok((mut item, semicolon, count)) = repeat.parse2(call.tokens.clone()) {
+            self.visit_expr_mut(&mut item);
+            call.tokens = quote!(#item #semicolon #count);
+        }
+    }
+
+    // What follows is evaluated at compile time, or is not part of the model.
+    fn visit_expr_repeat_mut(&mut self, repeat: &mut syn::ExprRepeat) {
+        self.visit_expr_mut(&mut repeat.expr);
+    }
+
+    fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
+
+    fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
+
+    fn visit_type_mut(&mut self, _: &mut syn::Type) {}
+
+    fn visit_pat_mut(&mut self, _: &mut syn::Pat) {}
+
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+}
+
+fn comparison(op: BinOp) -> Option<&'static str> {
+    Some(match op {
+        BinOp::Eq(_) => "eq",
+        BinOp::Ne(_) => "ne",
+        BinOp::Lt(_) => "lt",
+        BinOp::Le(_) => "le",
+        BinOp::Gt(_) => "gt",
+        BinOp::Ge(_) => "ge",
+        _ => return None,
+    })
+}
+
+/// Whether a condition has a `let` in it.
+fn binds(condition: &Expr) -> bool {
+    match condition {
+        Expr::Let(_) => true,
+        Expr::Binary(chain) => binds(&chain.left) || binds(&chain.right),
+        _ => false,
+    }
+}
+
+fn without_parentheses(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(paren) => without_parentheses(&paren.expr),
+        Expr::Group(group) => without_parentheses(&group.expr),
+        _ => expr,
+    }
+}
+
+/// `&expr`, built as a tree so that it prints with the parentheses that it needs.
+fn borrowed(expr: &Expr) -> Expr {
+    let (attrs, and_token) = (Vec::new(), Token![&](expr.span()));
+    syn::ExprReference { attrs, and_token, mutability: None, expr: expr.clone().into() }.into()
+}
+
+fn clone_place(operand: &mut Expr) {
+    let place = without_parentheses(operand);
+    let is_place = match place {
+        Expr::Path(_) | Expr::Field(_) | Expr::Index(_) => true,
+        Expr::Unary(unary) => matches!(unary.op, UnOp::Deref(_)),
+        _ => false,
+    };
+    if is_place {
+        // The macro's own `&` keeps lints on needless borrows off the user's code.
+        let arguments = quote!(&#place);
+        *operand = parse_quote_spanned!(place.span()=> ::core::clone::Clone::clone(#arguments));
+    }
+}

@@ -1,0 +1,181 @@
+//! Calling a model: inline if this thread is tracing, and otherwise through the cache.
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::sync::Arc;
+
+use super::arguments::{Arguments, Slot, Slots};
+use super::cache::{self, Entry};
+use super::compiled::{Compiled, Lowering, Traced};
+use super::{Signature, churn};
+use crate::Tensor;
+use crate::error::{OrRaise, refuse};
+use crate::trace::{self, Region};
+use crate::tree::walk::{self, Reach};
+use crate::tree::{AnyTree, Aspect, Outline, Probe, Tree};
+
+thread_local! {
+    static LOWERING: Cell<Lowering> = const { Cell::new(Lowering::Tuned) };
+    /// The memory of the last call's key.
+    static WORDS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
+}
+
+/// Runs `f` with models evaluated as traced, one Burn call an operation, for tests to compare with.
+pub fn plainly<R>(f: impl FnOnce() -> R) -> R {
+    struct Restore(Lowering);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LOWERING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(LOWERING.replace(Lowering::Plain));
+    f()
+}
+
+/// Calls the model `body`, which must capture nothing: its type is its identity.
+#[inline]
+#[track_caller]
+pub fn call<A: Arguments, R: Tree>(
+    signature: &Signature,
+    args: A,
+    body: impl Fn(A::Lent<'_>) -> R,
+) -> R {
+    call_on_owned(signature, args, |owned| {
+        let _scope = signature.enter();
+        body(A::lend(owned))
+    })
+}
+
+/// [`call`], for a body that takes the duplicates of the arguments themselves.
+#[inline]
+#[track_caller]
+pub(crate) fn call_on_owned<A: Arguments, R: Tree, F: Fn(&mut A::Owned) -> R>(
+    signature: &Signature,
+    mut args: A,
+    body: F,
+) -> R {
+    if trace::is_active() {
+        let mut owned = args.to_owned();
+        let result = body(&mut owned);
+        args.write_back(owned);
+        return result;
+    }
+    let model = typeid::of::<F>();
+    let found = find(model, signature, &slots(&mut args));
+    let entry = match found {
+        Some(entry) => entry,
+        None => {
+            let traced = trace(signature, &mut args, &body);
+            compile(model, signature, &slots(&mut args), traced)
+        }
+    };
+    let mut result: R = entry.compiled.result().duplicate_as();
+    entry.compiled.run(signature.name, &mut slots(&mut args), &mut result);
+    result
+}
+
+#[inline]
+fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
+    let mut slots = Slots::new();
+    args.slots(&mut slots);
+    slots
+}
+
+fn probe<'a>(slots: &'a [Slot]) -> Probe<'a> {
+    let mut probe = Probe::reusing(WORDS.take());
+    probe.words.push(LOWERING.get() as u64);
+    slots.iter().for_each(|slot| slot.tree().walk(&mut probe));
+    probe
+}
+
+#[track_caller]
+fn find(model: TypeId, signature: &Signature, slots: &[Slot]) -> Option<Arc<Entry>> {
+    let probe = probe(slots);
+    if let Some(escaped) = probe.traced {
+        escaped.refuse_traced(signature.name);
+    }
+    let entry = cache::find(model, &probe);
+    WORDS.set(probe.words);
+    entry
+}
+
+#[cold]
+#[track_caller]
+fn compile(model: TypeId, signature: &Signature, slots: &[Slot], traced: Traced) -> Arc<Entry> {
+    if let Some(warning) = churn::note(model, signature, outline(signature, slots)) {
+        eprintln!("warning: {warning}");
+    }
+    let compiled = Compiled::new(traced, LOWERING.get()).or_raise();
+    let probe = probe(slots);
+    let entry = cache::insert(model, &probe, compiled);
+    WORDS.set(probe.words);
+    entry
+}
+
+fn outline(signature: &Signature, slots: &[Slot]) -> Outline {
+    let named = signature.parameters.iter().zip(slots);
+    named.map(|(name, slot)| Outline::of(name, slot.tree(), Reach::All)).collect()
+}
+
+/// Records `body` in a trace of its own.
+#[cold]
+#[track_caller]
+pub(super) fn trace<A: Arguments, R: Tree>(
+    signature: &Signature,
+    args: &mut A,
+    body: &impl Fn(&mut A::Owned) -> R,
+) -> Traced {
+    loop {
+        let before = outline(signature, &slots(args));
+        let region = Region::isolated();
+        let mut owned = args.to_owned();
+        let inputs = declare(&region, &mut owned);
+        let result = Box::new(body(&mut owned));
+        let mut written = Vec::new();
+        A::written(&mut owned, &mut written);
+        let slots = slots(args);
+        // Otherwise the body created a deferred part of an argument, which is no input here.
+        if before.difference(&outline(signature, &slots), &[Aspect::Structure]).is_none() {
+            let after = after(signature, &slots, inputs.clone(), &written);
+            return Traced::new(region, &inputs, &after, result);
+        }
+    }
+}
+
+/// Replaces each tensor of `owned` with an input of `region`, and returns the inputs.
+fn declare(region: &Region, owned: &mut dyn AnyTree) -> Vec<Tensor> {
+    owned.walk_mut(Reach::All, &mut |tensor| *tensor = region.input_like(tensor));
+    walk::tensors(owned, Reach::All)
+}
+
+/// What each of `inputs` has become, given the `&mut` arguments as the body left them.
+#[track_caller]
+fn after(
+    signature: &Signature,
+    slots: &[Slot],
+    mut tensors: Vec<Tensor>,
+    written: &[&mut dyn AnyTree],
+) -> Vec<Tensor> {
+    let (mut written, mut start) = (written.iter(), 0);
+    for (name, slot) in signature.parameters.iter().zip(slots) {
+        let before = Outline::of(name, slot.tree(), Reach::All);
+        let count = before.tensor_paths().count();
+        if let Slot::Write(_) = slot {
+            let tree = &**written.next().expect("a duplicate of each `&mut` argument");
+            let after = Outline::of(name, tree, Reach::All);
+            if let Some(change) = before.difference(&after, Aspect::HOST) {
+                refuse(format!(
+                    "`{signature}` changes `{}` {change}, which a compiled model cannot do: only \
+                     its tensors are written back; keep the value in a `Tensor`, or change it \
+                     outside the model",
+                    change.path
+                ));
+            }
+            tensors[start..start + count].clone_from_slice(&walk::tensors(tree, Reach::All));
+        }
+        start += count;
+    }
+    tensors
+}

@@ -1,0 +1,207 @@
+//! A traced model, its compiled form, and how that is run on the caller's trees.
+
+use smallvec::SmallVec;
+use tracewright_backend::{Access, Array, Call, Plan, evaluate};
+use tracewright_graph::{Error, Graph, Scalar, optimise};
+
+use super::arguments::Slot;
+use crate::error::OrRaise;
+use crate::tensor::value::Value;
+use crate::trace::{Capture, Recording, Region};
+use crate::tree::AnyTree;
+use crate::tree::walk::{self, Reach, Walk};
+use crate::{Tensor, random};
+
+/// How a graph is run.
+#[derive(Clone, Copy)]
+pub(super) enum Lowering {
+    Tuned,
+    Plain,
+}
+
+/// What a model does to one tensor of its arguments.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Keeps,
+    /// Gives it new values of the same type, in place.
+    Updates,
+    /// Swaps it for another tensor.
+    Replaces {
+        weak: bool,
+    },
+}
+
+/// How a model's graph is tied to its arguments and its result.
+struct Binding {
+    /// One for each tensor of the arguments. These are the graph's first inputs.
+    effects: Vec<Effect>,
+    /// The graph's other inputs.
+    captures: Vec<Capture>,
+    /// The result, with a number in place of each tensor that is weak if the tensor is.
+    result: Box<dyn AnyTree>,
+}
+
+/// A model as traced. Its graph gives the result's tensors, then the replacements, then the updates.
+pub(super) struct Traced {
+    pub graph: Graph,
+    binding: Binding,
+}
+
+impl Traced {
+    /// Ends `region`, in which the tensors `before` became `after`.
+    #[track_caller]
+    pub fn new(
+        region: Region,
+        before: &[Tensor],
+        after: &[Tensor],
+        mut result: Box<dyn AnyTree>,
+    ) -> Self {
+        let mut outputs = walk::tensors(&*result, Reach::All);
+        let (mut effects, mut updates) = (Vec::new(), Vec::new());
+        for (old, new) in before.iter().zip(after) {
+            effects.push(if new.is(old) {
+                Effect::Keeps
+            } else if old.ty() == new.ty() && !old.is_weak() && !new.is_weak() {
+                updates.push(new.clone());
+                Effect::Updates
+            } else {
+                outputs.push(new.clone());
+                Effect::Replaces { weak: new.is_weak() }
+            });
+        }
+        outputs.extend(updates);
+        let Recording { graph, captures } = region.finish(&outputs);
+        result.walk_mut(Reach::All, &mut |tensor| {
+            *tensor = Tensor::from_weak(Scalar::Int(0)).with_weak(tensor.is_weak());
+        });
+        Self { graph, binding: Binding { effects, captures, result } }
+    }
+}
+
+enum Program {
+    Tuned(Plan),
+    Plain(Graph),
+}
+
+/// A model that is ready to run.
+pub(super) struct Compiled {
+    program: Program,
+    binding: Binding,
+    /// About how much memory it keeps alive.
+    pub bytes: usize,
+}
+
+impl Compiled {
+    pub fn new(Traced { graph, binding }: Traced, lowering: Lowering) -> Result<Self, Error> {
+        // The key or the result may hold a graph like this one.
+        const NODE_BYTES: usize = 256;
+        let mut bytes = graph.size() * NODE_BYTES;
+        for capture in &binding.captures {
+            if let Capture::Tensor(tensor) = capture {
+                bytes += tensor.ty().bytes();
+            }
+        }
+        let program = match lowering {
+            Lowering::Plain => Program::Plain(graph),
+            Lowering::Tuned => {
+                let access = |input| match binding.effects.get(input) {
+                    Some(Effect::Updates) => Access::Update,
+                    _ => Access::Read,
+                };
+                let access: Vec<_> = (0..graph.inputs().len()).map(access).collect();
+                let plan = Plan::new(&optimise(&graph), &access)?;
+                bytes += plan.bytes();
+                Program::Tuned(plan)
+            }
+        };
+        Ok(Self { program, binding, bytes })
+    }
+
+    /// What to duplicate for [`run`](Self::run) to fill in.
+    #[inline]
+    pub fn result(&self) -> &dyn AnyTree {
+        &*self.binding.result
+    }
+
+    /// Runs the model called `name`. If it fails, no argument has changed.
+    #[track_caller]
+    pub fn run(&self, name: &str, slots: &mut [Slot], result: &mut dyn Walk) {
+        let outputs = match &self.program {
+            Program::Tuned(plan) => self.binding.call(plan.call(), name, slots),
+            Program::Plain(graph) => self.binding.evaluate(graph, name, slots),
+        };
+        let mut outputs = outputs.or_raise().into_iter();
+        let output = |outputs: &mut smallvec::IntoIter<_>, weak| {
+            Tensor::from_array(outputs.next().expect("an output for each tensor")).with_weak(weak)
+        };
+        result.walk_mut(Reach::All, &mut |tensor| *tensor = output(&mut outputs, tensor.is_weak()));
+        if outputs.len() > 0 {
+            self.binding.for_each_written(slots, &mut |effect, tensor| {
+                if let Effect::Replaces { weak } = effect {
+                    *tensor = output(&mut outputs, weak);
+                }
+            });
+        }
+    }
+}
+
+type Outputs = Result<SmallVec<[Array; 2]>, Error>;
+
+impl Binding {
+    fn call<'a>(&'a self, mut call: Call<'a>, name: &str, slots: &'a mut [Slot]) -> Outputs {
+        let read = |call: &mut Call<'a>, tensor: &'a Tensor| match tensor.value() {
+            Value::Array(array) => call.read(array),
+            &Value::Number(number) => call.scalar(number),
+            Value::Traced(_) => unreachable!("the caller refuses traced arguments"),
+        };
+        let mut effects = self.effects.iter();
+        for slot in slots {
+            match slot {
+                Slot::Read(tree) => walk::for_each(*tree, Reach::All, |tensor| {
+                    effects.next();
+                    read(&mut call, tensor);
+                }),
+                Slot::Write(tree) => {
+                    tree.walk_mut(Reach::All, &mut |tensor| match effects.next() {
+                        Some(Effect::Updates) => call.update(tensor.array_mut(name)),
+                        _ => read(&mut call, tensor),
+                    })
+                }
+            }
+        }
+        for capture in &self.captures {
+            match capture {
+                Capture::Tensor(tensor) => read(&mut call, tensor),
+                Capture::Key => call.scalar(random::draw()),
+            }
+        }
+        call.run()
+    }
+
+    #[track_caller]
+    fn evaluate(&self, graph: &Graph, name: &str, slots: &mut [Slot]) -> Outputs {
+        let tensors = slots.iter().flat_map(|slot| walk::tensors(slot.tree(), Reach::All));
+        let tensors = tensors.chain(self.captures.iter().map(Capture::supply));
+        let inputs: Vec<_> = tensors.map(|tensor| tensor.to_array(name)).collect();
+        let mut outputs = evaluate(graph, &inputs)?;
+        let updates = self.effects.iter().filter(|&&effect| effect == Effect::Updates).count();
+        let mut updates = outputs.split_off(outputs.len() - updates).into_iter();
+        self.for_each_written(slots, &mut |effect, tensor| {
+            if effect == Effect::Updates {
+                *tensor = Tensor::from_array(updates.next().expect("an output for each update"));
+            }
+        });
+        Ok(outputs.into())
+    }
+
+    fn for_each_written(&self, slots: &mut [Slot], f: &mut dyn FnMut(Effect, &mut Tensor)) {
+        let mut effects = self.effects.iter();
+        let mut next = || *effects.next().expect("an effect for each tensor");
+        for slot in slots {
+            match slot {
+                Slot::Read(tree) => walk::for_each(*tree, Reach::All, |_| _ = next()),
+                Slot::Write(tree) => tree.walk_mut(Reach::All, &mut |tensor| f(next(), tensor)),
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What `#[model]` expands to: tracing a function once, and running its plan ever after.
+
+mod arguments;
+mod cache;
+mod call;
+mod churn;
+mod companions;
+mod compiled;
+mod graph;
+mod operators;
+mod shapes;
+
+use std::fmt;
+
+pub use arguments::{Moved, Mutable, Optional, Shared};
+pub use cache::set_cache_limit;
+pub(crate) use call::call_on_owned;
+pub use call::{call, plainly};
+pub use companions::{Marked, graph, value_and_grad, vjp};
+pub use graph::Graph;
+pub use operators::{Pair, TensorPair, condition};
+pub use shapes::{Extent, Shapes};
+
+use crate::trace::Scope;
+
+/// The names in a model's declaration, for messages.
+pub struct Signature {
+    /// The full name of `Self`, for a method.
+    pub owner: Option<&'static str>,
+    /// The function's name.
+    pub name: &'static str,
+    /// Its parameters' names.
+    pub parameters: &'static [&'static str],
+}
+
+impl Signature {
+    /// Puts the model on the scope path.
+    pub fn enter(&self) -> Scope {
+        Scope::enter(&self.to_string())
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(owner) = self.owner {
+            let path = owner.split('<').next().unwrap_or(owner);
+            write!(f, "{}::", path.rsplit("::").next().unwrap_or(path))?;
+        }
+        f.write_str(self.name)
+    }
+}

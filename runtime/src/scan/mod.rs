@@ -1,0 +1,140 @@
+//! Loops that stay rolled: `for .. in scan(..)`, [`Stack`] and [`fold`].
+
+mod carry;
+mod cells;
+mod driver;
+mod route;
+mod sequence;
+mod stack;
+mod variables;
+
+pub use cells::{Inspect, NotACell};
+pub use driver::Driver;
+pub use sequence::{Count, Sequence};
+pub use stack::Stack;
+pub use variables::{LendMutable, LendShared};
+
+use crate::Tree;
+use route::Itinerary;
+use route::Turn;
+
+/// A loop over `sequence` that is traced once, however many steps it takes.
+///
+/// Write it as `for item in scan(..)` inside a [`#[model]`](macro@crate::model). Tensors declared
+/// outside the loop and changed inside it are carried from step to step.
+///
+/// | `sequence` | Each item |
+/// |---|---|
+/// | a tensor | its next entry along axis 0 |
+/// | a reference to a tree | the tree of each leaf's next entry |
+/// | `a..b`, `a..=b`, `a..` | the next number, as an i64 tensor |
+/// | a tuple of these | the tuple of their items; their lengths must agree |
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// #[model]
+/// fn horner(coefficients: &Tensor, x: &Tensor) -> Tensor {
+///     let mut value = Tensor::from(0.0);
+///     for c in scan(coefficients).rev() {
+///         value = value * x + c;
+///     }
+///     value
+/// }
+///
+/// let value = horner(&Tensor::from([1.0, 2.0, 3.0]), &Tensor::from(10.0));
+/// assert_eq!(value.item::<f64>(), 321.0);
+/// ```
+pub fn scan<S: Sequence>(sequence: S) -> Scan<S::Item> {
+    let mut columns = Vec::new();
+    let item = sequence.columns(&mut columns);
+    Scan { item, itinerary: Itinerary { columns, axis: 0, turns: Vec::new() } }
+}
+
+/// What [`scan`] returns: a sequence of `T`, and the way to go through it.
+#[must_use = "a scan does nothing until a `for` loop in a model, or `fold`, runs it"]
+pub struct Scan<T> {
+    /// An item, with any tensors for leaves.
+    item: T,
+    itinerary: Itinerary,
+}
+
+impl<T> Scan<T> {
+    /// Goes along `axis` of each tensor, which counts from the end if it is negative.
+    pub fn axis(mut self, axis: isize) -> Self {
+        self.itinerary.axis = axis;
+        self
+    }
+
+    /// Reverses the order of the steps.
+    pub fn rev(mut self) -> Self {
+        self.itinerary.turns.push(Turn::Reverse);
+        self
+    }
+
+    /// Keeps the first `count` steps. As with iterators, `rev().take(n)` visits the last `n`
+    /// entries, and `take(n).rev()` the first `n`. A count beyond the length is an error.
+    ///
+    /// `count` is a `usize` or an integer scalar. A tensor's value can change without the model
+    /// being compiled again.
+    pub fn take(mut self, count: impl Count) -> Self {
+        self.itinerary.turns.push(count.turn());
+        self
+    }
+}
+
+impl<S: Sequence> From<S> for Scan<S::Item> {
+    fn from(sequence: S) -> Self {
+        scan(sequence)
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`scan(..)` only works written directly in a `for` loop, inside a `#[model]`",
+    note = "add `#[model]` or `#[model(inline)]` to this function, or use `fold`"
+)]
+pub trait InsideAModel {}
+
+// Nothing meets the bound. It is here so that a forgotten attribute gets the message above.
+#[doc(hidden)]
+impl<T: InsideAModel> IntoIterator for Scan<T> {
+    type Item = T;
+    type IntoIter = std::iter::Empty<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        std::iter::empty()
+    }
+}
+
+/// The closure form of [`scan`], which works with or without `#[model]`.
+///
+/// `step` takes the carry and an item, and returns the next carry and an output. The result is the
+/// last carry, and the outputs stacked as by a [`Stack`]. `sequence` is a [`Scan`], or anything
+/// that [`scan`] takes.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let xs = Tensor::from([1.0, 2.0, 3.0]);
+/// let (total, sums) = fold(Tensor::from(0.0), &xs, |total, x| (&total + &x, total + x));
+/// assert_eq!(total.item::<f64>(), 6.0);
+/// assert_eq!(sums.to_vec::<f64>(), [1.0, 3.0, 6.0]);
+/// ```
+#[track_caller]
+pub fn fold<C: Tree, X: Tree, Y: Tree>(
+    init: C,
+    sequence: impl Into<Scan<X>>,
+    step: impl Fn(C, X) -> (C, Y),
+) -> (C, Y) {
+    let (mut carry, mut outputs) = (init, Stack::new());
+    let mut driver = Driver::start(sequence.into());
+    while let Some(item) = driver.next(&mut |variables| {
+        variables.mutable("carry", &mut carry);
+        variables.mutable("outputs", &mut outputs);
+    }) {
+        let output;
+        (carry, output) = step(carry, item);
+        outputs.push(&output);
+    }
+    (carry, outputs.finish())
+}

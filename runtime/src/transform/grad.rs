@@ -1,0 +1,82 @@
+//! The gradient of a scalar.
+
+use std::panic::Location;
+
+use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient};
+
+use super::recorded::{Recorded, fill_gradient, fill_result};
+use crate::error::OrRaise;
+use crate::model::{Shared, Signature, call_on_owned};
+use crate::{Tree, trace};
+
+/// The gradient of `f` at `x`, as a tree like `x`.
+///
+/// `f` returns a float scalar, or a tuple that starts with one. It may capture tensors, and may
+/// itself take gradients. Leaves of `x` that are not floats get zeros.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let cube = |x: &Tensor| x * x * x;
+/// let curvature = grad(|x| grad(cube, x), &Tensor::from(2.0));
+/// assert_eq!(curvature.item::<f64>(), 12.0);
+/// ```
+#[track_caller]
+pub fn grad<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> X {
+    value_and_grad(f, x).1
+}
+
+/// All that `f` returns at `x`, and the gradient that [`grad`] gives.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let target = Tensor::from([1.0, 2.0]);
+/// let loss = |x: &Tensor| {
+///     let error = x - &target;
+///     ((&error * &error).sum(), error)
+/// };
+/// let ((loss, error), slope) = value_and_grad(loss, &Tensor::from([3.0, 3.0]));
+/// assert_eq!(loss.item::<f64>(), 5.0);
+/// assert_eq!(slope.to_vec::<f64>(), (error * 2.0).to_vec::<f64>());
+/// ```
+#[track_caller]
+pub fn value_and_grad<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> (Y, X) {
+    value_and_grad_at(Location::caller(), f, x)
+}
+
+/// [`value_and_grad`], which blames `caller` for a result that is no loss.
+#[track_caller]
+pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
+    caller: &'static Location<'static>,
+    f: F,
+    x: &X,
+) -> (Y, X) {
+    let (Recorded { program, args, wrt }, mut y) = Recorded::new(f, x);
+    let origin = Origin { location: Some(caller), ..trace::origin() };
+    check_loss(&program.graph).map_err(|error| error.at(&origin)).or_raise();
+    let parameters = &["closure", "inputs", "argument"];
+    let signature = Signature { owner: None, name: "grad", parameters };
+    let arguments = (Shared(&program), (Shared(&args), Shared(&wrt)));
+    let outputs = call_on_owned(&signature, arguments, |(program, (args, wrt))| {
+        trace::inline(&gradient(&program.graph, wrt), args)
+    });
+    let (mut outputs, mut gradient) = (outputs.into_iter(), x.duplicate());
+    fill_result(&mut y, &mut outputs);
+    fill_gradient(&mut gradient, &mut outputs);
+    (y, gradient)
+}
+
+/// Refuses a graph whose first output is not a float scalar.
+pub(crate) fn check_loss(graph: &Graph) -> Result<(), Error> {
+    let (kind, given, remedy) = match graph.outputs().first().map(|&loss| graph.ty(loss)) {
+        None => (ErrorKind::Trace, "no tensor".into(), "return the loss"),
+        Some(ty) if !ty.shape.is_empty() => {
+            (ErrorKind::Shape, ty.to_string(), "reduce it with `sum` or `mean`, or use `vjp`")
+        }
+        Some(ty) if !ty.dtype.is_float() => (ErrorKind::DType, ty.to_string(), "use `cast`"),
+        Some(_) => return Ok(()),
+    };
+    let message = format!("a gradient needs a float scalar to differentiate, but got {given}");
+    Err(Error::new(kind, format!("{message}; {remedy}")))
+}

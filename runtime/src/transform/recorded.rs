@@ -1,0 +1,130 @@
+//! A closure as a graph, and running such a graph.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::FxHasher;
+use tracewright_graph::{Graph, Op, Scalar};
+
+use crate::model::{Shared, Signature, call_on_owned};
+use crate::trace::{self, Capture, Recording, Region};
+use crate::tree::is_float;
+use crate::tree::walk::{self, Host, Reach, Visitor, Walk};
+use crate::{Tensor, Tree};
+
+/// A graph as a host value, so that it can be part of a cache's key.
+#[derive(Clone)]
+pub(crate) struct Program {
+    /// Also covers the nodes' source lines, so that an error is never blamed on an equal graph.
+    fingerprint: u64,
+    pub graph: Arc<Graph>,
+}
+
+impl Program {
+    pub fn new(graph: Graph) -> Self {
+        let mut hasher = FxHasher::default();
+        graph.hash(&mut hasher);
+        hash_lines(&graph, &mut hasher);
+        Self { fingerprint: hasher.finish(), graph: Arc::new(graph) }
+    }
+
+    /// Applies the graph to `args`. `name` is for warnings.
+    #[track_caller]
+    pub fn apply(&self, name: &'static str, args: &[Tensor]) -> Vec<Tensor> {
+        let signature = Signature { owner: None, name, parameters: &["body", "inputs"] };
+        call_on_owned(&signature, (Shared(self), Shared(args)), |(program, args)| {
+            trace::inline(&program.graph, args)
+        })
+    }
+}
+
+impl Walk for Program {
+    fn walk<'a>(&'a self, visitor: &mut dyn Visitor<'a>) {
+        visitor.host(Host::Bits(self.fingerprint, self));
+        visitor.host(Host::Skipped("graph", &self.graph));
+    }
+
+    fn walk_mut<'a>(&'a mut self, _: Reach, _: &mut dyn FnMut(&'a mut Tensor)) {}
+}
+
+impl Tree for Program {
+    fn duplicate(&self) -> Self {
+        self.clone()
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one graph")
+    }
+}
+
+fn hash_lines(graph: &Graph, hasher: &mut FxHasher) {
+    for node in graph.nodes() {
+        node.origin.location.map(std::ptr::from_ref).hash(hasher);
+        match &node.op {
+            Op::Loop(repeat) => hash_lines(&repeat.body, hasher),
+            Op::Branch(branch) => branch.arms.iter().for_each(|arm| hash_lines(arm, hasher)),
+            _ => {}
+        }
+    }
+}
+
+/// A closure, recorded at one argument.
+pub(super) struct Recorded {
+    pub program: Program,
+    /// The argument's leaves, then the captures.
+    pub args: Vec<Tensor>,
+    /// Which of `args` are float leaves of the argument.
+    pub wrt: Vec<bool>,
+}
+
+impl Recorded {
+    /// Also returns the closure's result, whose tensors are only good for their types.
+    #[track_caller]
+    pub fn new<X: Tree, Y: Tree>(f: impl FnOnce(&X) -> Y, x: &X) -> (Self, Y) {
+        let region = Region::function();
+        let y = f(&x.map(|leaf| region.input_like(leaf)));
+        (Self::finish(region, x, &y), y)
+    }
+
+    #[track_caller]
+    fn finish(region: Region, x: &dyn Walk, y: &dyn Walk) -> Self {
+        let Recording { graph, captures } = region.finish(&walk::tensors(y, Reach::All));
+        let mut args = walk::tensors(x, Reach::Leaves);
+        let mut wrt: Vec<bool> = args.iter().map(is_float).collect();
+        args.extend(captures.iter().map(Capture::supply));
+        wrt.resize(args.len(), false);
+        Self { program: Program::new(graph), args, wrt }
+    }
+}
+
+/// Gives each tensor of `tree` its value from `values`, weak if it was.
+pub(super) fn fill_result(tree: &mut dyn Walk, values: &mut dyn Iterator<Item = Tensor>) {
+    tree.walk_mut(Reach::All, &mut |tensor| {
+        *tensor = values.next().expect("a value for each tensor").with_weak(tensor.is_weak());
+    });
+}
+
+/// Gives each float leaf of `tree` its gradient from `gradients`, and the other leaves zeros.
+pub(super) fn fill_gradient(tree: &mut dyn Walk, gradients: &mut dyn Iterator<Item = Tensor>) {
+    tree.walk_mut(Reach::Leaves, &mut |leaf| {
+        let gradient = if is_float(leaf) { gradients.next() } else { Some(zeros_like(leaf)) };
+        *leaf = gradient.expect("a gradient for each float leaf").with_weak(leaf.is_weak());
+    });
+}
+
+pub(super) fn zeros_like(tensor: &Tensor) -> Tensor {
+    let ty = tensor.ty().clone();
+    Tensor::apply(Op::Full(Scalar::Int(0).cast(ty.dtype), ty), &[])
+}
+
+/// For each tensor of `all`, whether it is a float leaf of `marked`.
+pub(crate) fn differentiable_among(all: &dyn Walk, marked: &dyn Walk) -> Vec<bool> {
+    let mut marked = walk::tensors(marked, Reach::Leaves).into_iter().peekable();
+    let is_marked = |tensor: &Tensor| {
+        marked.next_if(|leaf| leaf.is(tensor)).is_some_and(|leaf| is_float(&leaf))
+    };
+    walk::tensors(all, Reach::All).iter().map(is_marked).collect()
+}

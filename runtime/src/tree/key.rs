@@ -1,0 +1,82 @@
+//! Everything about a tree but its tensors' values, in a form that is quick to make and compare.
+
+use smallvec::SmallVec;
+
+use super::walk::{Host, Opaque, Step, Visitor, Walk};
+use crate::Tensor;
+
+/// A key that borrows from its trees. Two trees of one type trace alike if their keys are equal.
+#[derive(Default)]
+pub(crate) struct Probe<'a> {
+    pub words: Vec<u64>,
+    opaques: SmallVec<[&'a dyn Opaque; 8]>,
+    /// One of the tensors that have no values, if there are any.
+    pub traced: Option<&'a Tensor>,
+}
+
+/// A [`Probe`] that is kept.
+pub(crate) struct Key {
+    words: Box<[u64]>,
+    opaques: Box<[Box<dyn Opaque>]>,
+}
+
+impl Probe<'_> {
+    /// An empty probe that reuses the memory of `words`.
+    #[inline]
+    pub fn reusing(mut words: Vec<u64>) -> Self {
+        words.clear();
+        Self { words, ..Self::default() }
+    }
+
+    pub fn keep(&self) -> Key {
+        let opaques = self.opaques.iter().map(|&opaque| opaque.keep()).collect();
+        Key { words: self.words[..].into(), opaques }
+    }
+
+    #[inline]
+    pub fn matches(&self, key: &Key) -> bool {
+        self.words[..] == key.words[..]
+            && self.opaques.iter().zip(&key.opaques).all(|(&a, b)| a.equals(&**b))
+    }
+}
+
+impl Key {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.words) + self.opaques.iter().map(|x| size_of_val(&**x)).sum::<usize>()
+    }
+
+    pub fn equals(&self, other: &Self) -> bool {
+        self.words == other.words
+            && self.opaques.iter().zip(&other.opaques).all(|(a, b)| (**a).equals(&**b))
+    }
+}
+
+// Whatever varies in length is preceded by its length, so equal words mean equal trees.
+impl<'a> Visitor<'a> for Probe<'a> {
+    fn tensor(&mut self, tensor: &'a Tensor) {
+        if tensor.is_traced() {
+            self.traced = Some(tensor);
+        }
+        let ty = tensor.ty();
+        let rank = ty.shape.len() as u64;
+        self.words.push(rank << 16 | (ty.dtype as u64) << 1 | u64::from(tensor.is_weak()));
+        self.words.extend(ty.shape.iter().map(|&extent| extent as u64));
+    }
+
+    fn host(&mut self, host: Host<'a>) {
+        match host {
+            Host::Length(n) | Host::Variant(n, _) => self.words.push(n as u64),
+            Host::Bits(bits, _) => self.words.push(bits),
+            Host::Key(opaque, _) | Host::Skipped(_, opaque) => self.opaques.push(opaque),
+            Host::Text(text) => {
+                let word = |bytes: &[u8]| bytes.iter().fold(0, |word, &b| word << 8 | u64::from(b));
+                self.words.push(text.len() as u64);
+                self.words.extend(text.as_bytes().chunks(8).map(word));
+            }
+        }
+    }
+
+    fn child(&mut self, _: Step<'a>, child: &'a dyn Walk) {
+        child.walk(self);
+    }
+}
