@@ -8,6 +8,7 @@ extern crate self as tracewright;
 pub mod __private;
 mod error;
 mod model;
+mod nn;
 mod optim;
 mod random;
 mod scan;
@@ -18,6 +19,7 @@ mod tree;
 
 pub use error::catch;
 pub use model::{Graph, set_cache_limit};
+pub use nn::{Linear, LstmCell, cross_entropy, mse_loss};
 pub use optim::Adam;
 pub use random::seed;
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
@@ -30,8 +32,9 @@ pub use tree::Tree;
 
 /// The names that most programs use.
 pub mod prelude {
-    pub use crate::{Adam, DType, Stack, Tensor, Tree};
+    pub use crate::{Adam, DType, Linear, LstmCell, Stack, Tensor, Tree};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};
+    pub use crate::{cross_entropy, mse_loss};
 }
 
 /// Inside a [`#[model]`](macro@model), code that is compiled exactly as it is written.
