@@ -44,3 +44,7 @@ pub mod prelude {
 macro_rules! host {
     ($($code:tt)*) => {{ $($code)* }};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+struct ModelsPage;

@@ -96,7 +96,8 @@ fn each_instantiation_is_a_model_of_its_own() {
 
 #[test]
 fn what_a_closure_captures_is_never_stale() {
-    let slope = |host: f64, tensor: Tensor| grad(move |x| (x * host * &tensor).sum(), &vector(&[1.0]));
+    let slope =
+        |host: f64, tensor: Tensor| grad(move |x| (x * host * &tensor).sum(), &vector(&[1.0]));
     on_both_paths(|| {
         assert_values(&slope(2.0, vector(&[3.0])), &[6.0]);
         assert_values(&slope(2.0, vector(&[5.0])), &[10.0]);

@@ -90,5 +90,7 @@ fn a_traced_tensor_has_no_values() {
     let leaked = LEAK.take().unwrap();
     assert_fails(ErrorKind::Trace, &["outside the model"], || &leaked + 1.0);
     assert_fails(ErrorKind::Trace, &["outside the model"], || leak(&leaked, false));
-    assert_fails(ErrorKind::Trace, &["outside the model"], || grad(|x| x * &leaked, &Tensor::ones([])));
+    assert_fails(ErrorKind::Trace, &["outside the model"], || {
+        grad(|x| x * &leaked, &Tensor::ones([]))
+    });
 }

@@ -73,7 +73,12 @@ fn methods_take_self_in_every_way() {
 #[test]
 fn arguments_come_in_many_forms() {
     #[model]
-    fn mix(parts: &[Tensor], mask: Option<&Tensor>, how: &str, (a, mut b): (Tensor, f64)) -> Tensor {
+    fn mix(
+        parts: &[Tensor],
+        mask: Option<&Tensor>,
+        how: &str,
+        (a, mut b): (Tensor, f64),
+    ) -> Tensor {
         b += 1.0;
         let joined = if how == "add" { parts[0] + parts[1] } else { parts[0] * parts[1] };
         match mask {
@@ -135,7 +140,8 @@ fn host_code_keeps_its_meaning() {
         let unique = host! { a + b };
         let set = |items: [u8; 2]| BTreeSet::from(items);
         let shared = (&set([1, 2]) & &set([2, 3])).first().copied()?;
-        (counts[..] != [0; 3] && -1.5 < 0.0).then(|| format!("{text} {counts:?} {}", unique * shared))
+        (counts[..] != [0; 3] && -1.5 < 0.0)
+            .then(|| format!("{text} {counts:?} {}", unique * shared))
     }
 
     assert_eq!(host_only(&["a", "bcde", "stop", "x"], |n| n).as_deref(), Some("abcde [0, 2, 4] 6"));

@@ -41,9 +41,7 @@ fn zero_steps_leave_the_carry_and_an_empty_stack() {
 #[test]
 fn a_captured_tensor_gets_a_gradient() {
     let xs = vector(&[1.0, 2.0, 3.0]);
-    let total = |a: &Tensor| {
-        fold(Tensor::from(0.0), &xs, |c, x| (a * &c + &x, a * c + x)).1.sum()
-    };
+    let total = |a: &Tensor| fold(Tensor::from(0.0), &xs, |c, x| (a * &c + &x, a * c + x)).1.sum();
     on_both_paths(|| assert_values(&grad(total, &Tensor::from(0.5)), &[4.0]));
 }
 
@@ -203,7 +201,8 @@ fn carries_are_found_however_they_are_changed() {
 
     #[model]
     fn run(xs: &Tensor, outer: &mut Counters) -> [Tensor; 7] {
-        let [mut p, mut q, mut r, mut s, mut t, mut u, mut v] = [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0].map(Tensor::from);
+        let [mut p, mut q, mut r, mut s, mut t, mut u, mut v] =
+            [0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0].map(Tensor::from);
         macro_rules! hidden {
             () => {
                 u += 1.0

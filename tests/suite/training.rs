@@ -29,7 +29,8 @@ fn by_hand(rates: &[f64]) -> Tensor {
             let g = 4.0 * w.powi(3) + k;
             m = 0.8 * m + 0.2 * g;
             v = 0.95 * v + 0.05 * g * g;
-            w -= rate * m / (1.0 - 0.8_f64.powi(t)) / ((v / (1.0 - 0.95_f64.powi(t))).sqrt() + 1e-3);
+            w -=
+                rate * m / (1.0 - 0.8_f64.powi(t)) / ((v / (1.0 - 0.95_f64.powi(t))).sqrt() + 1e-3);
         }
         w
     }))

@@ -22,7 +22,10 @@ fn unused_repeated_and_integer_leaves() {
         let tree = (w.clone(), w, sample(&[2, 2], 0), Tensor::arange(2), 7_usize);
         let slope = grad(|(a, b, _, k, _)| (a * a + b * k).sum(), &tree);
         let zeros = Tensor::zeros([2, 2]);
-        assert_same(&slope, &(vector(&[4.0, 6.0]), vector(&[0.0, 1.0]), zeros, Tensor::zeros([2]), 7));
+        assert_same(
+            &slope,
+            &(vector(&[4.0, 6.0]), vector(&[0.0, 1.0]), zeros, Tensor::zeros([2]), 7),
+        );
         assert_eq!((slope.3.dtype(), slope.4), (DType::I64, 7));
     });
 }

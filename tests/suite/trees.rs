@@ -61,7 +61,9 @@ fn leaves_have_paths_in_a_fixed_order() {
 fn map_and_zip_map_keep_host_values() {
     let tripled = net().zip_map(&net().map(|leaf| leaf * 2.0), |a, b| a + b);
     assert_same(&tripled.flatten(), &(net().flatten() * 3.0));
-    assert!(matches!(&tripled.block, Block::Pair(_, b) if matches!(**b, Block::Scaled { by: 0.5, .. })));
+    assert!(
+        matches!(&tripled.block, Block::Pair(_, b) if matches!(**b, Block::Scaled { by: 0.5, .. }))
+    );
     assert_eq!(tripled.layers[1].width, 2);
 }
 
@@ -80,7 +82,10 @@ fn flatten_and_unflatten_cover_the_float_leaves() {
     let tree = (vector(&[1.0, 2.0]), Tensor::arange(3), vector(&[3.0, 4.0]).reshape([2, 1]));
     assert_values(&tree.flatten(), &[1.0, 2.0, 3.0, 4.0]);
     let other = tree.unflatten(&vector(&[5.0, 6.0, 7.0, 8.0]));
-    assert_same(&other, &(vector(&[5.0, 6.0]), Tensor::arange(3), vector(&[7.0, 8.0]).unsqueeze(1)));
+    assert_same(
+        &other,
+        &(vector(&[5.0, 6.0]), Tensor::arange(3), vector(&[7.0, 8.0]).unsqueeze(1)),
+    );
     assert_fails(ErrorKind::Shape, &["[4]", "[3]"], || tree.unflatten(&sample(&[3], 0)));
     let cast = tree.cast(DType::F32);
     assert_eq!([cast.0.dtype(), cast.1.dtype()], [DType::F32, DType::I64]);
@@ -118,8 +123,11 @@ fn masked_sum(m: &Masked) -> Tensor {
 #[test]
 fn skipped_fields_are_hidden_but_never_stale() {
     on_both_paths(|| {
-        let mut m =
-            Masked { w: vector(&[2.0, 3.0]), mask: vector(&[1.0, 0.0]), settings: Settings { power: 1 } };
+        let mut m = Masked {
+            w: vector(&[2.0, 3.0]),
+            mask: vector(&[1.0, 0.0]),
+            settings: Settings { power: 1 },
+        };
         assert_eq!(paths(&m), ["w"]);
         assert_values(&m.map(|leaf| leaf * 9.0).mask, &[1.0, 0.0]);
         assert_values(&masked_sum(&m), &[2.0]);

@@ -41,6 +41,13 @@ impl Entry {
         self.model == model && probe.matches(&self.key)
     }
 
+    fn touch(&self) {
+        let now = CLOCK.load(Relaxed);
+        if self.last_used.load(Relaxed) != now {
+            self.last_used.store(now, Relaxed);
+        }
+    }
+
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.key.bytes() + self.compiled.bytes
     }
@@ -59,6 +66,18 @@ impl Cache {
 
     fn get(&self, hash: u64, model: TypeId, probe: &Probe) -> Option<Arc<Entry>> {
         self.buckets.get(&hash)?.iter().find(|entry| entry.matches(model, probe)).cloned()
+    }
+
+    fn insert(&mut self, model: TypeId, probe: &Probe, compiled: Compiled) -> Arc<Entry> {
+        let hash = hash(model, probe);
+        self.get(hash, model, probe).unwrap_or_else(|| {
+            let last_used = CLOCK.fetch_add(1, Relaxed).into();
+            let entry = Arc::new(Entry { model, key: probe.keep(), last_used, compiled });
+            self.make_room(entry.bytes());
+            self.bytes += entry.bytes();
+            self.buckets.entry(hash).or_default().push(entry.clone());
+            entry
+        })
     }
 
     /// Drops the entries that were used longest ago, until `room` more bytes fit.
@@ -108,23 +127,54 @@ pub(super) fn find(model: TypeId, probe: &Probe) -> Option<Arc<Entry>> {
             entry
         }
     };
-    let now = CLOCK.load(Relaxed);
-    if entry.last_used.load(Relaxed) != now {
-        entry.last_used.store(now, Relaxed);
-    }
+    entry.touch();
     Some(entry)
 }
 
 /// Adds an entry, unless another thread has just added an equal one.
 pub(super) fn insert(model: TypeId, probe: &Probe, compiled: Compiled) -> Arc<Entry> {
-    let (hash, key) = (hash(model, probe), probe.keep());
-    let mut cache = SHARED.write().unwrap_or_else(PoisonError::into_inner);
-    cache.get(hash, model, probe).unwrap_or_else(|| {
-        let last_used = CLOCK.fetch_add(1, Relaxed).into();
-        let entry = Arc::new(Entry { model, key, last_used, compiled });
-        cache.make_room(entry.bytes());
-        cache.bytes += entry.bytes();
-        cache.buckets.entry(hash).or_default().push(entry.clone());
-        entry
-    })
+    SHARED.write().unwrap_or_else(PoisonError::into_inner).insert(model, probe, compiled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::compiled::{Lowering, Traced};
+    use super::*;
+    use crate::Tensor;
+    use crate::trace::Region;
+
+    const MODEL: TypeId = TypeId::of::<()>();
+
+    fn probe(word: u64) -> Probe<'static> {
+        let mut probe = Probe::default();
+        probe.words.push(word);
+        probe
+    }
+
+    /// Adds a model that returns a constant of 100,000 bytes.
+    fn add(cache: &mut Cache, word: u64) -> Weak<Entry> {
+        let constant = Box::new(Tensor::zeros([25_000]));
+        let traced = Traced::new(Region::function(), &[], &[], constant);
+        let compiled = Compiled::new(traced, Lowering::Plain).unwrap();
+        Arc::downgrade(&cache.insert(MODEL, &probe(word), compiled))
+    }
+
+    #[test]
+    fn the_entry_used_longest_ago_is_freed() {
+        let mut cache = Cache::new(380_000);
+        let [first, second, third] = [0, 1, 2].map(|word| add(&mut cache, word));
+        first.upgrade().unwrap().touch();
+        let fourth = add(&mut cache, 3);
+        assert_eq!([first, second, third, fourth].map(|entry| entry.strong_count()), [1, 0, 1, 1]);
+        assert!((300_000..380_000).contains(&cache.bytes));
+    }
+
+    #[test]
+    fn an_entry_over_the_limit_stays_until_the_next() {
+        let mut cache = Cache::new(10);
+        let first = add(&mut cache, 0);
+        assert!(first.ptr_eq(&add(&mut cache, 0)));
+        let second = add(&mut cache, 1);
+        assert_eq!([first, second].map(|entry| entry.strong_count()), [0, 1]);
+    }
 }
