@@ -17,7 +17,7 @@ impl Affine {
     #[model]
     fn forward(&self, x: &Tensor) -> Tensor {
         let parts = vec![self.scale * x, -self.shift];
-        parts[0] - parts[1]
+        parts.into_iter().reduce(|a, b| a - b).unwrap()
     }
 
     #[model]

@@ -67,6 +67,10 @@ refused! {
         let mut log = String::new();
         for _ in scan(xs) { write!(log, "step").unwrap(); }
     }
+    host_counters_behind_references: Trace ["`counts`"] |xs| {
+        let counts = [&mut 0, &mut 0];
+        for _ in scan(xs) { *counts[1] += 1; }
+    }
     a_cell: Trace ["`count`"] |xs| {
         let count = Cell::new(0);
         for _ in scan(xs) { count.set(count.get() + 1); }

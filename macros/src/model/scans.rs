@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::ToTokens;
+use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Error, Expr, ExprForLoop, Ident, Item, Label, Lifetime, Macro, Pat, UnOp};
-use syn::{Result, parse_quote_spanned};
+use syn::{Result, parse_quote};
 
 use super::parse::{Parameter, Passing};
 use super::places::{Declared, Listing, Place, Usage, is_compound_assignment, is_variable};
@@ -194,11 +194,14 @@ impl Scans {
         let Construct::Scan(_, listing) = construct else { return None };
         let (driver, variables) =
             (Ident::new("driver", Span::mixed_site()), listing.into_closure());
-        Some(parse_quote_spanned! {expr.span()=> {
-            let mut #driver = ::tracewright::__private::Driver::start(#expr);
+        // Errors point at these two calls. The rest is the macro's own, which lints pass over.
+        let start = quote_spanned!(expr.span()=> ::tracewright::__private::Driver::start(#expr));
+        let next = quote_spanned!(expr.span()=> next(#variables));
+        Some(parse_quote!({
+            let mut #driver = #start;
             #(#attrs)*
-            #label while let ::core::option::Option::Some(#pat) = #driver.next(#variables) #body
-        }})
+            #label while let ::core::option::Option::Some(#pat) = #driver.#next #body
+        }))
     }
 }
 

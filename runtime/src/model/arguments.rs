@@ -12,16 +12,16 @@ use crate::tree::walk::{Reach, Visitor, Walk};
 use crate::tree::{AnyTree, Referent, Tree, walk_option};
 
 /// An argument of type `&T`.
-pub struct Shared<'a, T: ?Sized>(pub &'a T);
+pub struct Shared<'a, T: Referent + ?Sized>(pub &'a T);
 
 /// An argument of type `&mut T`.
-pub struct Mutable<'a, T: ?Sized>(pub &'a mut T);
+pub struct Mutable<'a, T: Referent + ?Sized>(pub &'a mut T);
 
 /// An argument of type `Option<&T>`.
-pub struct Optional<'a, T: ?Sized>(pub Option<&'a T>);
+pub struct Optional<'a, T: Referent + ?Sized>(pub Option<&'a T>);
 
 /// An argument that is passed by value.
-pub struct Moved<T>(pub T);
+pub struct Moved<T: Tree>(pub T);
 
 /// One of the caller's values, with its type erased.
 pub enum Slot<'a> {

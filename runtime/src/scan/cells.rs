@@ -1,4 +1,4 @@
-//! Spotting the standard types that can be changed through a shared reference.
+//! Spotting the standard types through which data can change without `mut`.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
@@ -11,15 +11,15 @@ pub struct Inspect<'a, T: ?Sized>(pub &'a T);
 
 impl<T: InteriorMutable + ?Sized> Inspect<'_, T> {
     /// Found before [`NotACell::is_cell`], if it applies.
-    pub fn is_cell(self) -> bool {
+    pub fn is_cell(&self) -> bool {
         true
     }
 }
 
 /// The answer for every other type.
-pub trait NotACell: Sized {
+pub trait NotACell {
     /// No.
-    fn is_cell(self) -> bool {
+    fn is_cell(&self) -> bool {
         false
     }
 }
@@ -27,6 +27,9 @@ pub trait NotACell: Sized {
 impl<T: ?Sized> NotACell for Inspect<'_, T> {}
 
 pub trait InteriorMutable {}
+
+// Its elements can be written through although it is not declared `mut`.
+impl<T: ?Sized, const N: usize> InteriorMutable for [&mut T; N] {}
 
 macro_rules! interior_mutable {
     (cells: $($Cell:ty),*; atomics: $($Atomic:ident),*; holders: $($Holder:ty),*;) => {

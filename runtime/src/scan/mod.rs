@@ -89,15 +89,11 @@ impl<S: Sequence> From<S> for Scan<S::Item> {
     }
 }
 
-#[diagnostic::on_unimplemented(
-    message = "`scan(..)` only works written directly in a `for` loop, inside a `#[model]`",
-    note = "add `#[model]` or `#[model(inline)]` to this function, or use `fold`"
-)]
-pub trait InsideAModel {}
+pub trait OnlyInTheForLoopOfAModel {}
 
-// Nothing meets the bound. It is here so that a forgotten attribute gets the message above.
+// Nothing meets the bound. The compiler quotes this line to whoever forgets `#[model]`.
 #[doc(hidden)]
-impl<T: InsideAModel> IntoIterator for Scan<T> {
+impl<T: OnlyInTheForLoopOfAModel> IntoIterator for Scan<T> {
     type Item = T;
     type IntoIter = std::iter::Empty<T>;
 

@@ -47,9 +47,11 @@ macro_rules! host_values {
 }
 
 host_values! {
-    u8, u16, u32, u64, usize, i8, i16, i32, i64, isize => |x| Host::Bits(*x as u64, x);
+    u8, u16, u32, usize, i8, i16, i32, i64, isize => |x| Host::Bits(*x as u64, x);
+    u64 => |x| Host::Bits(*x, x);
     bool, char, DType => |x| Host::Bits(*x as u64, x);
-    f32, f64 => |x| Host::Bits(f64::from(*x).to_bits(), x);
+    f32 => |x| Host::Bits(x.to_bits().into(), x);
+    f64 => |x| Host::Bits(x.to_bits(), x);
     str, &'static str, String => |x| Host::Text(x);
 }
 

@@ -15,6 +15,7 @@ pub enum Reach {
 }
 
 /// A tree's contents. Both methods find tensors in the same order.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a `Tree`")]
 pub trait Walk {
     /// Shows `visitor` the top level.
     fn walk<'a>(&'a self, visitor: &mut dyn Visitor<'a>);
