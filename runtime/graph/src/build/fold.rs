@@ -181,7 +181,7 @@ fn shared_matrix<'b>(product: Product, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<
     };
     match matrix(b) {
         Some(b) => Some(tall(a, b)),
-        None if b.shape()[batch + 1] <= NARROW => Some(tall(b.t(), matrix(a)?.t()).t()),
+        None if b.shape()[batch + 1] <= NARROW => matrix(a).map(|a| tall(b.t(), a.t()).t()),
         None => None,
     }
 }

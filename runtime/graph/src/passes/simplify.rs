@@ -13,6 +13,9 @@ use crate::build::{Expr, function};
 use crate::flow::{pick, spread};
 use crate::{Branch, Builder, Graph, Loop, Op, Roles, Scalar, Value};
 
+/// The most times to go round again. A dead node that outlasts them only wastes a little time.
+const ROUNDS: usize = 3;
+
 type Live<'b> = Vec<Option<Expr<'b>>>;
 
 pub(crate) fn simplify(graph: &Graph) -> Graph {
@@ -24,8 +27,10 @@ pub(crate) fn simplify(graph: &Graph) -> Graph {
     };
     // A rule that fires can leave behind the nodes that it looked through.
     let mut graph = once(graph);
-    while graph.has_dead_nodes() {
-        graph = once(&graph);
+    for _ in 0..ROUNDS {
+        if graph.has_dead_nodes() {
+            graph = once(&graph);
+        }
     }
     graph
 }

@@ -195,7 +195,7 @@ pub(in crate::cpu) fn elementwise(
         (&Op::Compare(op), _) => with_element!(dtype, T => {
             // The three outcomes as data, so that one loop serves every comparison.
             let [less, equal, other] = [(0, 1), (0, 0), (1, 0)].map(|(a, b)| Compare::holds(op, a, b));
-            two(uniform, move |a: T, b: T| (less & (a < b)) | (equal & (a == b)) | (other & (a != b)))
+            two(uniform, move |a: T, b: T| (less & a.lt(&b)) | (equal & (a == b)) | (other & (a != b)))
         }),
         (Op::Select, _) => with_element!(dtype, T => select::<T>()),
         (Op::Cast(_), _) => {
