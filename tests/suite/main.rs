@@ -4,6 +4,7 @@ mod caching;
 mod errors;
 mod expect;
 mod models;
+mod programs;
 mod scan_errors;
 mod scans;
 mod training;

@@ -1,5 +1,7 @@
 //! A concrete tensor, held by Burn.
 
+use std::ops::Range;
+
 use burn_backend::{BoolStore, Bytes};
 use burn_flex::{FlexTensor, Layout};
 use bytemuck::{CheckedBitPattern, NoUninit};
@@ -86,6 +88,9 @@ pub struct Array {
     ty: Type,
     /// Has the shape of `ty`, or `[1]` for rank 0, which Burn does not support.
     tensor: FlexTensor,
+    /// Which bytes of the storage are the elements in row-major order, if any run of them is.
+    /// Every call of a plan needs this for every input, and Burn works it out anew each time.
+    dense: Option<Range<usize>>,
 }
 
 impl Array {
@@ -97,10 +102,8 @@ impl Array {
         let ty = Type::new(T::DTYPE, shape);
         assert_eq!(values.len(), ty.shape.elements(), "values for the shape {shape:?}");
         let layout = Layout::contiguous(burn_shape(shape));
-        Self {
-            tensor: FlexTensor::new(Bytes::from_elems(values), layout, burn_dtype(T::DTYPE)),
-            ty,
-        }
+        let tensor = FlexTensor::new(Bytes::from_elems(values), layout, burn_dtype(T::DTYPE));
+        Self { dense: Some(0..ty.bytes()), ty, tensor }
     }
 
     /// An array of type `ty` with `value` everywhere, or an error if memory runs out.
@@ -117,7 +120,10 @@ impl Array {
     pub(crate) fn from_burn(tensor: FlexTensor, ty: Type) -> Self {
         debug_assert_eq!(tensor.dtype(), burn_dtype(ty.dtype));
         debug_assert_eq!(tensor.layout().shape(), &burn_shape(&ty.shape));
-        Self { ty, tensor }
+        let size = ty.dtype.size();
+        let dense =
+            tensor.layout().contiguous_offsets().map(|(start, end)| start * size..end * size);
+        Self { ty, tensor, dense }
     }
 
     /// Burn's tensor, which has one axis if this has none.
@@ -161,23 +167,20 @@ impl Array {
 
     /// The row-major bytes, if they are stored that way.
     pub(crate) fn dense_bytes(&self) -> Option<&[u8]> {
-        let (start, end) = self.tensor.layout().contiguous_offsets()?;
-        let size = self.ty.dtype.size();
-        self.tensor.bytes().get(start * size..end * size)
+        self.tensor.bytes().get(self.dense.clone()?)
     }
 
     /// An equal array that has [`dense_bytes`](Self::dense_bytes).
     pub(crate) fn to_dense(&self) -> Self {
-        Self { ty: self.ty.clone(), tensor: self.tensor.to_contiguous() }
+        Self::from_burn(self.tensor.to_contiguous(), self.ty.clone())
     }
 
     /// The row-major bytes, which are copied first if they are shared or stored another way.
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        if self.ty.bytes() == 0 {
-            return &mut [];
-        }
-        if self.dense_bytes().map(<[u8]>::len) != Some(self.tensor.bytes().len()) {
-            self.tensor = self.tensor.to_contiguous();
+        match self.dense.clone() {
+            Some(bytes) if bytes.is_empty() => return &mut [],
+            Some(bytes) if bytes.len() == self.tensor.bytes().len() => {}
+            _ => *self = self.to_dense(),
         }
         match self.ty.dtype {
             DType::F32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f32>()),

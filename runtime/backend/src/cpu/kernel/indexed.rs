@@ -154,6 +154,6 @@ impl Indexed {
 }
 
 #[inline(always)]
-fn add<T: super::routines::Arithmetic>(a: T, b: T) -> T {
+fn add<T: super::arithmetic::Arithmetic>(a: T, b: T) -> T {
     T::binary(Binary::Add, a, b)
 }

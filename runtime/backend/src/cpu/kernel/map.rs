@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::memory::{for_each_index, with_scratch};
-use super::routines::{Routine, Strip, Tile};
+use super::tile::{Routine, Strip, Tile};
 use super::{Addresses, Memory, Touch, pool};
 use crate::cpu::view::View;
 

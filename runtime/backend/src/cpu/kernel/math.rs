@@ -195,7 +195,7 @@ real!(double, f64, i64, exp terms 12, ln terms 10);
 mod tests {
     use tracewright_graph::{Unary, mix};
 
-    use super::super::routines::Arithmetic;
+    use super::super::arithmetic::Arithmetic;
 
     const FUNCTIONS: [Unary; 7] =
         [Unary::Exp, Unary::ExpM1, Unary::Ln, Unary::Ln1p, Unary::Tanh, Unary::Sigmoid, Unary::Erf];

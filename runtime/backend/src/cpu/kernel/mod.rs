@@ -6,28 +6,35 @@
 //! views lie inside their buffers; what a step reads was written before; and what it writes
 //! overlaps what it reads only element for element, where the step allows that.
 
+mod arithmetic;
 mod control;
+mod copy;
+mod elementwise;
 mod indexed;
 mod map;
 mod math;
 mod matmul;
 mod memory;
 mod pool;
-mod routines;
+mod reduce;
 mod tapes;
+mod tile;
 
 use std::ops::Range;
 
 use tracewright_graph::{Error, Type};
 
 pub(super) use self::control::{Choice, Repeat, RowBlocks, Sequence, Source};
+pub(super) use self::copy::copy;
+pub(super) use self::elementwise::{elementwise, weight};
 pub(super) use self::indexed::{Check, Indexed, Transfer};
 pub(super) use self::map::{Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
 pub(super) use self::memory::{Addresses, Memory};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};
-pub(super) use self::routines::{Routine, copy, elementwise, reduction, weight};
+pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;
+pub(super) use self::tile::Routine;
 use super::view::{Buffer, View};
 
 /// Steps, and where in one piece of scratch memory their temporaries lie.

@@ -1,0 +1,152 @@
+//! The routine for each elementwise operation.
+
+use tracewright_graph::{Binary, Compare, DType, Op, Unary};
+
+use super::arithmetic::{Arithmetic, specialise};
+use super::tile::Routine;
+use crate::Element;
+use crate::array::with_element;
+
+/// The routine for an elementwise operation whose last argument is a `dtype` and whose result is a
+/// `result`. Of two arguments, the one at `uniform` is a single number for each row.
+pub(in crate::cpu) fn elementwise(
+    op: &Op,
+    dtype: DType,
+    result: DType,
+    uniform: Option<usize>,
+) -> Routine {
+    match (op, dtype) {
+        (&Op::Unary(op), DType::F32) => float_unary::<f32>(op),
+        (&Op::Unary(op), DType::F64) => float_unary::<f64>(op),
+        (&Op::Unary(op), _) => with_element!(dtype, T => one(move |x| T::unary(op, x))),
+        (&Op::Binary(op), DType::F32) => float_binary::<f32>(op, uniform),
+        (&Op::Binary(op), DType::F64) => float_binary::<f64>(op, uniform),
+        (&Op::Binary(op), DType::I64) => {
+            specialise!(op: Binary in [Add, Mix] => two(uniform, #[inline(always)] move |a, b| i64::binary(op, a, b)))
+        }
+        (Op::Binary(Binary::And), DType::Bool) => two(uniform, |a: bool, b| a & b),
+        (Op::Binary(Binary::Or), DType::Bool) => two(uniform, |a: bool, b| a | b),
+        (&Op::Binary(op), _) => {
+            with_element!(dtype, T => two(uniform, move |a, b| T::binary(op, a, b)))
+        }
+        (&Op::Compare(op), _) => with_element!(dtype, T => {
+            // The three outcomes as data, so that one loop serves every comparison.
+            let [less, equal, other] = [(0, 1), (0, 0), (1, 0)].map(|(a, b)| Compare::holds(op, a, b));
+            two(uniform, move |a: T, b: T| (less & a.lt(&b)) | (equal & (a == b)) | (other & (a != b)))
+        }),
+        (Op::Select, _) => with_element!(dtype, T => select::<T>()),
+        (Op::Cast(_), _) => {
+            with_element!(dtype, S => with_element!(result, T => one(|x: S| T::from_scalar(x.to_scalar()))))
+        }
+        _ => unreachable!("`{}` has no routine", op.name()),
+    }
+}
+
+/// The cost of an operation on one element, relative to an addition.
+pub(in crate::cpu) fn weight(op: &Op) -> usize {
+    use Unary::*;
+    match op {
+        Op::Unary(Neg | Abs | Sign | Relu | Not | Floor) => 1,
+        Op::Unary(Sqrt) | Op::Binary(Binary::Div) => 3,
+        Op::Unary(Exp | ExpM1 | Ln | Ln1p | Tanh | Sigmoid | Erf) | Op::Binary(Binary::Mix) => 8,
+        Op::Unary(_) | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem) => 150,
+        _ => 1,
+    }
+}
+
+fn float_unary<T: Arithmetic>(op: Unary) -> Routine {
+    specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, Exp, ExpM1, Ln, Ln1p, Tanh, Sigmoid, Erf] => {
+        one(#[inline(always)] move |x| T::unary(op, x))
+    })
+}
+
+fn float_binary<T: Arithmetic>(op: Binary, uniform: Option<usize>) -> Routine {
+    specialise!(op: Binary in [Add, Sub, Mul, MulAbsorbing, Div, Max, Min] => {
+        two(uniform, #[inline(always)] move |a, b| T::binary(op, a, b))
+    })
+}
+
+fn one<S: Element, T: Element>(f: impl Fn(S) -> T + Copy + Send + Sync + 'static) -> Routine {
+    Routine::new(
+        [T::DTYPE, S::DTYPE, S::DTYPE, S::DTYPE],
+        #[inline(always)]
+        move |tile| {
+            for row in 0..tile.rows {
+                // SAFETY: `Routine::run` demands this layout.
+                unsafe {
+                    let x = tile.read::<S>(0, row);
+                    tile.write(
+                        row,
+                        #[inline(always)]
+                        |i| f(x[i]),
+                    );
+                }
+            }
+        },
+    )
+}
+
+fn two<S: Element, T: Element>(
+    uniform: Option<usize>,
+    f: impl Fn(S, S) -> T + Copy + Send + Sync + 'static,
+) -> Routine {
+    Routine::new(
+        [T::DTYPE, S::DTYPE, S::DTYPE, S::DTYPE],
+        #[inline(always)]
+        move |tile| {
+            for row in 0..tile.rows {
+                // SAFETY: `Routine::run` demands this layout.
+                unsafe {
+                    let number = |side: usize| tile.strips[1 + side].at::<S>(row, 0).read();
+                    match uniform {
+                        None => {
+                            let (a, b) = (tile.read::<S>(0, row), tile.read::<S>(1, row));
+                            tile.write(
+                                row,
+                                #[inline(always)]
+                                |i| f(a[i], b[i]),
+                            );
+                        }
+                        Some(0) => {
+                            let (a, b) = (number(0), tile.read::<S>(1, row));
+                            tile.write(
+                                row,
+                                #[inline(always)]
+                                |i| f(a, b[i]),
+                            );
+                        }
+                        Some(_) => {
+                            let (a, b) = (tile.read::<S>(0, row), number(1));
+                            tile.write(
+                                row,
+                                #[inline(always)]
+                                |i| f(a[i], b),
+                            );
+                        }
+                    }
+                }
+            }
+        },
+    )
+}
+
+fn select<T: Element>() -> Routine {
+    Routine::new(
+        [T::DTYPE, DType::Bool, T::DTYPE, T::DTYPE],
+        #[inline(always)]
+        |tile| {
+            for row in 0..tile.rows {
+                // SAFETY: `Routine::run` demands this layout.
+                unsafe {
+                    let (mask, a, b) =
+                        (tile.read::<bool>(0, row), tile.read::<T>(1, row), tile.read::<T>(2, row));
+                    tile.write(
+                        row,
+                        #[inline(always)]
+                        |i| std::hint::select_unpredictable(mask[i], a[i], b[i]),
+                    );
+                }
+            }
+        },
+    )
+}

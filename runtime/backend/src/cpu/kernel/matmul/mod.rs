@@ -1,0 +1,159 @@
+//! Matrix products of floats.
+//!
+//! A block of the result is held in registers while it sums over the inner axis. The right side
+//! comes as panels of a few vectors' width, which lowering packs when that pays, and once for a
+//! whole loop when it can. Each element's sum has the same order however the work is divided.
+
+mod part;
+mod registers;
+
+use std::ops::Range;
+
+use pulp::{Arch, Simd, WithSimd};
+use tracewright_graph::{DType, Product};
+
+use self::part::{Part, Typed};
+use super::memory::for_each_index;
+use super::tile::Strip;
+use super::{Addresses, Touch, pool};
+use crate::cpu::view::View;
+
+/// The vector registers' size in bytes, and their number.
+fn registers() -> (usize, usize) {
+    struct Ask;
+    impl WithSimd for Ask {
+        type Output = (usize, usize);
+        fn with_simd<S: Simd>(self, _: S) -> Self::Output {
+            (size_of::<S::f64s>(), S::REGISTER_COUNT)
+        }
+    }
+    Arch::new().dispatch(Ask)
+}
+
+/// The elements in a vector.
+pub(in crate::cpu) fn lanes(dtype: DType) -> usize {
+    let scalar = registers().0 == size_of::<f64>();
+    if scalar { 1 } else { registers().0 / dtype.size() }
+}
+
+/// The columns in a panel, for a right side with `n` columns.
+pub(in crate::cpu) fn panel_width(dtype: DType, n: usize) -> usize {
+    let vectors = n.div_ceil(lanes(dtype));
+    let widest = if registers().1 >= 32 { 4 } else { 3 };
+    // A last panel of one vector leaves the multipliers waiting.
+    let width = if vectors == widest + 1 { widest - 1 } else { vectors.min(widest) };
+    width * lanes(dtype)
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::cpu) enum Method {
+    /// The right side is panels of `width` columns, each readable in whole vectors.
+    Tiles { width: usize, panel_stride: isize },
+    /// Both sides lie side by side along the inner axis, and each result is one dot product.
+    Dots,
+}
+
+pub(in crate::cpu) struct Matmul {
+    method: Method,
+    product: Product,
+    a: View,
+    b: View,
+    /// This and the result have adjacent columns. They may be the same memory.
+    addend: Option<View>,
+    out: View,
+    arch: Arch,
+    threads: usize,
+    pub cost: usize,
+}
+
+impl Matmul {
+    pub fn new(
+        method: Method,
+        product: Product,
+        a: View,
+        b: View,
+        addend: Option<View>,
+        out: View,
+    ) -> Self {
+        let depth = a.shape[a.shape.len() - 1] + 8;
+        let cost = out.shape.elements().saturating_mul(depth) / (4 * lanes(out.dtype));
+        Self {
+            method,
+            product,
+            a,
+            b,
+            addend,
+            out,
+            arch: Arch::new(),
+            threads: pool::threads_for(cost),
+            cost,
+        }
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.out.shape[0]
+    }
+
+    pub(super) fn touches(&self) -> impl Iterator<Item = (&View, Touch)> {
+        let rows = [&self.a].into_iter().chain(&self.addend).map(|view| (view, Touch::ReadsRows));
+        rows.chain([(&self.b, Touch::ReadsAll), (&self.out, Touch::WritesRows)])
+    }
+
+    fn columns(&self) -> usize {
+        self.out.shape[self.out.shape.len() - 1]
+    }
+
+    /// # Safety
+    /// The module's contract holds.
+    pub(super) unsafe fn run(&self, addresses: &Addresses) {
+        let (rows, n, threads) = (self.rows(), self.columns(), self.threads);
+        let width = if let Method::Tiles { width, .. } = self.method { width } else { 1 };
+        pool::run(threads, |thread| {
+            let (rows, columns) =
+                if threads == 1 || rows >= 8 * threads || rows >= n.div_ceil(width) {
+                    (pool::share(rows, thread, threads), 0..n)
+                } else {
+                    let panels = pool::share(n.div_ceil(width), thread, threads);
+                    (0..rows, panels.start * width..n.min(panels.end * width))
+                };
+            // SAFETY: threads write different parts of the result.
+            unsafe { self.run_part(addresses, rows, columns) };
+        });
+    }
+
+    /// # Safety
+    /// The module's contract holds, and no other thread touches these rows of the result.
+    pub(super) unsafe fn run_rows(&self, addresses: &Addresses, rows: Range<usize>) {
+        // SAFETY: the caller's.
+        unsafe { self.run_part(addresses, rows, 0..self.columns()) };
+    }
+
+    /// # Safety
+    /// As for [`Self::run_rows`], where `first` is along axis 0 and `columns` starts a panel.
+    unsafe fn run_part(&self, addresses: &Addresses, first: Range<usize>, columns: Range<usize>) {
+        let batch = self.out.shape.len() - 2;
+        let rows = if batch == 0 { first.clone() } else { 0..self.out.shape[batch] };
+        for_each_index(&self.out.shape[..batch], first, |index| {
+            let strip = |view: &View| Strip {
+                start: addresses.at(view, index),
+                row: view.strides[batch],
+                column: view.strides[batch + 1],
+            };
+            let part = Part {
+                method: self.method,
+                product: self.product,
+                a: strip(&self.a),
+                b: strip(&self.b),
+                addend: self.addend.as_ref().map(strip),
+                out: strip(&self.out),
+                rows: rows.clone(),
+                columns: columns.clone(),
+                depth: self.a.shape[batch + 1],
+            };
+            match self.out.dtype {
+                DType::F32 => self.arch.dispatch(Typed::<f32>(&part, 0.0)),
+                _ => self.arch.dispatch(Typed::<f64>(&part, 0.0)),
+            }
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! Random graphs: the tuned path and the passes against the plain lowering, and derivatives
+//! against finite differences. Set `PROGRAMS` to try more than the usual number.
+
+mod generate;
+
+use generate::{Dice, Program, program};
+use tracewright_backend::{Access, Array, Plan, evaluate};
+use tracewright_graph::{Graph, Residuals, gradient, jvp, optimise, vjp};
+
+fn each_program(usual: i64, extents: &[usize], check: impl Fn(&Program, &[Array], &mut Dice)) {
+    let count = std::env::var("PROGRAMS").map_or(usual, |count| count.parse().unwrap());
+    for seed in 0..count {
+        let (program, mut dice) = (program(seed, extents), Dice::new(!seed));
+        let inputs = random_like(&program.graph, &mut dice);
+        let check = std::panic::AssertUnwindSafe(|| check(&program, &inputs, &mut dice));
+        assert!(std::panic::catch_unwind(check).is_ok(), "seed {seed}:\n{}", program.graph);
+    }
+}
+
+fn random_like(graph: &Graph, dice: &mut Dice) -> Vec<Array> {
+    graph.inputs().iter().map(|&input| dice.array(graph.ty(input))).collect()
+}
+
+/// Runs a plan that updates its last `updates` inputs in place.
+fn tuned(graph: &Graph, inputs: &[Array], updates: usize) -> Vec<Array> {
+    let (read, updated) = inputs.split_at(inputs.len() - updates);
+    let access = [vec![Access::Read; read.len()], vec![Access::Update; updates]].concat();
+    let (plan, mut updated) = (Plan::new(graph, &access).unwrap(), updated.to_vec());
+    let mut call = plan.call();
+    read.iter().for_each(|input| call.read(input));
+    updated.iter_mut().for_each(|input| call.update(input));
+    let results = call.run().unwrap();
+    results.into_iter().chain(updated).collect()
+}
+
+#[track_caller]
+fn assert_close(got: f64, want: f64, tolerance: f64) {
+    assert!((got - want).abs() <= tolerance * (1.0 + want.abs()), "got {got}, want {want}");
+}
+
+#[track_caller]
+fn assert_same(got: &[Array], want: &[Array]) {
+    assert_eq!(got.len(), want.len());
+    for (got, want) in got.iter().zip(want) {
+        assert_eq!(got.ty(), want.ty());
+        for (got, want) in got.to_vec().into_iter().zip(want.to_vec()) {
+            assert_close(got, want, 1e-9);
+        }
+    }
+}
+
+fn dot(a: &[Array], b: &[Array]) -> f64 {
+    let values =
+        |arrays: &[Array]| arrays.iter().flat_map(Array::to_vec::<f64>).collect::<Vec<_>>();
+    values(a).iter().zip(values(b)).map(|(a, b)| a * b).sum()
+}
+
+fn agrees_with_plain(graph: &Graph, inputs: &[Array], updates: usize) {
+    let want = evaluate(graph, inputs).unwrap();
+    assert_same(&tuned(graph, inputs, updates), &want);
+    assert_same(&tuned(&optimise(graph), inputs, updates), &want);
+}
+
+fn with_gradient_agrees_with_plain(program: &Program, inputs: &[Array], _: &mut Dice) {
+    agrees_with_plain(&program.graph, inputs, program.updates);
+    agrees_with_plain(&gradient(&program.graph, &vec![true; inputs.len()]), inputs, 0);
+}
+
+/// Checks forward mode against a central difference, and reverse mode against forward mode.
+fn derivatives_agree(graph: &Graph, inputs: &[Array], dice: &mut Dice) {
+    const STEP: f64 = 1e-7;
+    let (all, outputs) = (vec![true; inputs.len()], graph.outputs().len());
+    let direction = random_like(graph, dice);
+    let weights: Vec<_> =
+        graph.outputs().iter().map(|&output| dice.array(graph.ty(output))).collect();
+    let moved = |step: f64| {
+        let shift = |(x, v): (&Array, &Array)| {
+            let values = x.to_vec::<f64>().into_iter().zip(v.to_vec::<f64>());
+            Array::from_vec(values.map(|(x, v)| x + step * v).collect(), &x.ty().shape)
+        };
+        dot(
+            &tuned(graph, &inputs.iter().zip(&direction).map(shift).collect::<Vec<_>>(), 0),
+            &weights,
+        )
+    };
+    let tangents = tuned(&jvp(graph, &all), &[inputs, &direction].concat(), 0);
+    let slope = dot(&tangents[outputs..], &weights);
+    let noise = 1e-6 * (1.0 + moved(0.0).abs());
+    assert_close(slope, (moved(STEP) - moved(-STEP)) / (2.0 * STEP), noise);
+
+    let halves = vjp(graph, &all, Residuals::Tensors);
+    let residuals = &tuned(&optimise(&halves.forward), inputs, 0)[outputs..];
+    let gradients = tuned(&optimise(&halves.backward), &[residuals, &weights].concat(), 0);
+    assert_close(dot(&gradients, &direction), slope, 1e-9);
+}
+
+#[test]
+fn small_programs_run_alike_on_both_paths() {
+    each_program(300, &[2, 3, 3, 1], with_gradient_agrees_with_plain);
+}
+
+#[test]
+fn programs_with_empty_tensors_run_alike_on_both_paths() {
+    each_program(100, &[2, 0, 3], with_gradient_agrees_with_plain);
+}
+
+#[test]
+fn tiled_and_threaded_programs_run_alike_on_both_paths() {
+    each_program(12, &[32, 37, 9], with_gradient_agrees_with_plain);
+}
+
+#[test]
+fn first_and_second_derivatives_of_programs_are_right() {
+    each_program(60, &[2, 3, 3, 1], |program, inputs, dice| {
+        derivatives_agree(&program.graph, inputs, dice);
+        derivatives_agree(&gradient(&program.graph, &vec![true; inputs.len()]), inputs, dice);
+    });
+}
