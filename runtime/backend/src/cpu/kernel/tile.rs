@@ -5,7 +5,7 @@
 
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 use tracewright_graph::DType;
 
 /// One operand's part of a tile. The strides count bytes.
@@ -73,12 +73,7 @@ impl Routine {
         code: impl Fn(&Tile) + Copy + Send + Sync + 'static,
     ) -> Self {
         let arch = Arch::new();
-        let code = move |tile: &Tile| {
-            arch.dispatch(
-                #[inline(always)]
-                move || code(tile),
-            )
-        };
+        let code = move |tile: &Tile| arch.dispatch(Vectorised(code, tile));
         Self { code: Box::new(code), sizes: dtypes.map(|dtype| dtype.size() as u8) }
     }
 
@@ -88,5 +83,18 @@ impl Routine {
     #[inline(always)]
     pub(super) unsafe fn run(&self, tile: &Tile) {
         (self.code)(tile);
+    }
+}
+
+/// A call that is inlined into code for each instruction set. Given a closure, `pulp` would call it
+/// through a shim that is compiled for the baseline alone.
+pub(super) struct Vectorised<F, A>(pub F, pub A);
+
+impl<F: Fn(A), A> WithSimd for Vectorised<F, A> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, _: S) {
+        (self.0)(self.1);
     }
 }

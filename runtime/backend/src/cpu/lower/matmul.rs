@@ -58,7 +58,7 @@ impl Lowerer {
             b = if b.is_unit(rows) { b } else { self.copied(&b.t()).t() };
             Method::Dots
         } else {
-            let width = panel_width(ty.dtype, n);
+            let width = panel_width(ty.dtype, m, n);
             let whole = b.is_unit(columns) && n.is_multiple_of(lanes);
             let cached = k * b.strides[rows].unsigned_abs() <= CACHED_BYTES;
             if whole && (cached || m <= 2 * FEW_ROWS && !invariant) {

@@ -36,13 +36,13 @@ pub(in crate::cpu) fn lanes(dtype: DType) -> usize {
     if scalar { 1 } else { registers().0 / dtype.size() }
 }
 
-/// The columns in a panel, for a right side with `n` columns.
-pub(in crate::cpu) fn panel_width(dtype: DType, n: usize) -> usize {
+/// The columns in a panel, for a result of `m` rows by `n` columns.
+pub(in crate::cpu) fn panel_width(dtype: DType, m: usize, n: usize) -> usize {
     let vectors = n.div_ceil(lanes(dtype));
-    let widest = if registers().1 >= 32 { 4 } else { 3 };
-    // A last panel of one vector leaves the multipliers waiting.
-    let width = if vectors == widest + 1 { widest - 1 } else { vectors.min(widest) };
-    width * lanes(dtype)
+    // Few rows need wide tiles to have enough sums under way. Otherwise tall ones load less.
+    let widest = if registers().1 >= 32 || m <= 2 { 4 } else { 2 };
+    let panels = vectors.div_ceil(widest);
+    vectors.div_ceil(panels) * lanes(dtype)
 }
 
 #[derive(Clone, Copy)]

@@ -53,9 +53,10 @@ macro_rules! float {
 float!(f32: f32s splat_f32s add_f32s mul_add_e_f32s reduce_sum_f32s);
 float!(f64: f64s splat_f64s add_f64s mul_add_e_f64s reduce_sum_f64s);
 
-/// The most rows of `vectors` accumulators that leave registers for the operands.
+/// The most rows of `vectors` accumulators that leave registers for the operands, and one to
+/// spare: without it the compiler spills an accumulator.
 pub(super) const fn tallest<S: Simd>(vectors: usize) -> usize {
-    let rows = (S::REGISTER_COUNT - vectors - 1) / vectors;
+    let rows = (S::REGISTER_COUNT - vectors - 2) / vectors;
     if rows > 8 { 8 } else { rows }
 }
 
@@ -77,7 +78,7 @@ impl Tile {
         macro_rules! sizes {
             ($($vectors:literal: $($rows:literal)*,)*) => {
                 match (vectors, rows) {
-                    $($(($vectors, $rows) if const { $rows <= tallest::<S>($vectors) && ($vectors < 4 || S::REGISTER_COUNT >= 32) } => {
+                    $($(($vectors, $rows) if const { $rows <= tallest::<S>($vectors) } => {
                         // SAFETY: the caller's.
                         unsafe { self.sized::<T, S, $rows, $vectors>(simd) }
                     })*)*
