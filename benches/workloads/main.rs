@@ -1,0 +1,28 @@
+//! The benchmark workloads, written as a user would write them. `benches/README.md` has the commands.
+
+mod garch;
+#[path = "../harness/mod.rs"]
+mod harness;
+mod kalman;
+mod lstm;
+mod mlp;
+mod neural_ode;
+mod weights;
+
+use std::process::ExitCode;
+
+use harness::{Data, Model, Peer, Workload};
+
+fn build(model: Model, data: &Data) -> Box<dyn Workload> {
+    match model {
+        Model::Lstm => Box::new(lstm::Training::new(data)),
+        Model::NeuralOde => Box::new(neural_ode::Training::new(data)),
+        Model::Garch => Box::new(garch::Likelihood::new(data)),
+        Model::Kalman => Box::new(kalman::Likelihood::new(data)),
+        Model::Mlp => Box::new(mlp::Training::new(data)),
+    }
+}
+
+fn main() -> ExitCode {
+    Peer { name: "tracewright", version: env!("CARGO_PKG_VERSION"), build }.main()
+}
