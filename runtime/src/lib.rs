@@ -48,3 +48,7 @@ macro_rules! host {
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/models.md")]
 struct ModelsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tensors.md")]
+struct TensorsPage;

@@ -3,10 +3,14 @@
 mod caching;
 mod errors;
 mod expect;
+mod known_values;
 mod models;
+mod nn;
+mod ops;
 mod programs;
 mod scan_errors;
 mod scans;
+mod tensor;
 mod training;
 mod transforms;
 mod trees;

@@ -2,9 +2,9 @@
 
 use burn_backend::ops::{FloatTensorOps, IntTensorOps};
 use burn_backend::tensor::IndexingUpdateOp;
-use tracewright_graph::{DType, Error, Op, Type, Update};
+use tracewright_graph::{DType, Error, Op, Shape, Type, Update};
 
-use super::{B, as_bytes, by_kind, host, layout};
+use super::{B, as_bytes, host, layout};
 use crate::Array;
 
 /// Refuses an index outside `axis` of `x`.
@@ -16,10 +16,15 @@ pub(super) fn check(op: &Op, x: &Array, indices: &Array, axis: usize) -> Result<
     }
 }
 
-pub(super) fn gather([x, indices]: [Array; 2], axis: usize, ty: &Type) -> Array {
-    let (x, indices) = (x.into_burn(), layout::broadcast(indices, &ty.shape).into_burn());
-    let picked = by_kind!(ty.dtype, float_gather | int_gather | bool_gather(axis, x, indices));
-    Array::from_burn(picked, ty.clone())
+pub(super) fn gather([x, indices]: [Array; 2], axis: usize, shape: &Shape) -> Array {
+    let burn = match x.ty().dtype {
+        // Burn's gather of bools gives a tensor of another element type.
+        DType::Bool => return as_bytes([x], |[x]| gather([x, indices], axis, shape)),
+        dtype if dtype.is_float() => B::float_gather,
+        _ => B::int_gather,
+    };
+    let (ty, indices) = (Type::new(x.ty().dtype, shape.clone()), layout::broadcast(indices, shape));
+    Array::from_burn(burn(axis, x.into_burn(), indices.into_burn()), ty)
 }
 
 pub(super) fn scatter([x, indices, values]: [Array; 3], axis: usize, update: Update) -> Array {

@@ -83,7 +83,7 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Concat(axis) => layout::concat(args, *axis),
         Op::Reduce(reduction, axes) => reduce::reduce(*reduction, only(args), axes, ty)?,
         Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,
-        Op::Gather(axis) => index::gather(operands(args), *axis, ty),
+        Op::Gather(axis) => index::gather(operands(args), *axis, &ty.shape),
         Op::Scatter(axis, update) => index::scatter(operands(args), *axis, *update),
         Op::Loop(_) | Op::Branch(_) => unreachable!("`evaluate` runs bodies"),
     })
