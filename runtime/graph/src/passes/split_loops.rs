@@ -163,8 +163,10 @@ impl<'b> Splitter<'_, 'b> {
             .copied()
             .collect();
         let span = Span { length: Some(steps), ..repeat.span };
-        let results =
-            builder.repeat(span, Roles::new(builder.count(steps), carries, sequences), |step| {
+        let results = builder.repeat(
+            span,
+            Roles::new(builder.count(steps), carries.clone(), sequences),
+            |step| {
                 let mut replay = Replay::new(builder, body);
                 replay.bind(&[ins.control], &[step.control + first]);
                 replay.bind(&ins.carries, &step.carries);
@@ -184,11 +186,17 @@ impl<'b> Splitter<'_, 'b> {
                     .map(next)
                     .collect();
                 Roles::new(builder.truth(), carries, replay.all(&pushed))
-            });
+            },
+        );
 
         all.bind(&pushed, &results.sequences, Lanes::Each);
-        let mut carries = results.carries;
-        for (carry, sum) in carries.iter_mut().zip(&stages.accumulators) {
+        let mut carries = carries;
+        for ((carry, last), sum) in
+            carries.iter_mut().zip(results.carries).zip(&stages.accumulators)
+        {
+            if sum.as_ref().is_none_or(|sum| !sum.inside.is_empty()) {
+                *carry = last;
+            }
             for term in sum.iter().flat_map(|sum| &sum.after) {
                 *carry = add(
                     *carry,

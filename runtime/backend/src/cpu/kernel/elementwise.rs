@@ -3,6 +3,7 @@
 use tracewright_graph::{Binary, Compare, DType, Op, Unary};
 
 use super::arithmetic::{Arithmetic, specialise};
+use super::math::Real;
 use super::tile::Routine;
 use crate::Element;
 use crate::array::with_element;
@@ -54,10 +55,60 @@ pub(in crate::cpu) fn weight(op: &Op) -> usize {
     }
 }
 
-fn float_unary<T: Arithmetic>(op: Unary) -> Routine {
-    specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, Exp, ExpM1, Ln, Ln1p, Tanh, Sigmoid, Erf] => {
-        one(#[inline(always)] move |x| T::unary(op, x))
-    })
+fn float_unary<T: Arithmetic + Real>(op: Unary) -> Routine {
+    macro_rules! interleaved {
+        ($function:ident) => {
+            interleaved(
+                #[inline(always)]
+                |x| T::$function(x),
+                #[inline(always)]
+                |x| T::$function(x),
+            )
+        };
+    }
+    match op {
+        Unary::Exp => interleaved!(exp),
+        Unary::Tanh => interleaved!(tanh),
+        Unary::Sigmoid => interleaved!(sigmoid),
+        _ => {
+            specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, ExpM1, Ln, Ln1p, Erf] => {
+                one(#[inline(always)] move |x| T::unary(op, x))
+            })
+        }
+    }
+}
+
+/// Works on four quarters of a row at once, and then on what is left over.
+fn interleaved<T: Element>(
+    four: impl Fn([T; 4]) -> [T; 4] + Copy + Send + Sync + 'static,
+    one: impl Fn([T; 1]) -> [T; 1] + Copy + Send + Sync + 'static,
+) -> Routine {
+    Routine::new(
+        [T::DTYPE; 4],
+        #[inline(always)]
+        move |tile| {
+            let line = 64 / size_of::<T>();
+            let quarter = tile.columns / (4 * line) * line;
+            for row in 0..tile.rows {
+                // SAFETY: `Routine::run` demands this layout, and the quarters lie within the row.
+                unsafe {
+                    let (x, y) = (tile.strips[1].at::<T>(row, 0), tile.strips[0].at::<T>(row, 0));
+                    let part = |start: *mut T, part: usize| start.add(part * quarter);
+                    let targets = [part(y, 0), part(y, 1), part(y, 2), part(y, 3)];
+                    for i in 0..quarter {
+                        let value = |p| part(x, p).add(i).read();
+                        let results = four([value(0), value(1), value(2), value(3)]);
+                        for p in 0..4 {
+                            targets[p].add(i).write(results[p]);
+                        }
+                    }
+                    for i in 4 * quarter..tile.columns {
+                        y.add(i).write(one([x.add(i).read()])[0]);
+                    }
+                }
+            }
+        },
+    )
 }
 
 fn float_binary<T: Arithmetic>(op: Binary, uniform: Option<usize>) -> Routine {

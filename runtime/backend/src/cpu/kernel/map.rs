@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::memory::{for_each_index, with_scratch};
+use super::memory::{Scratch, for_each_index};
 use super::tile::{Routine, Strip, Tile};
 use super::{Addresses, Memory, Touch, pool};
-use crate::cpu::view::View;
+use crate::cpu::view::{Buffer, View};
 
 /// The bytes that a tile's registers may take together, and that one of them may.
 const REGISTER_BYTES: usize = 16 << 10;
@@ -90,41 +90,69 @@ pub(in crate::cpu) enum Operand {
 }
 
 pub(in crate::cpu) struct Instruction {
-    routine: Routine,
+    pub routine: Routine,
     /// The target, then the arguments.
-    operands: SmallVec<[Operand; 4]>,
+    pub operands: SmallVec<[Operand; 4]>,
+}
+
+/// A view that a kernel uses.
+pub(in crate::cpu) struct Access {
+    pub view: View,
+    pub written: bool,
+    /// How much further on each part of the kernel finds it.
+    pub part_stride: isize,
+}
+
+/// An instruction with its operands worked out, as far as they are the same for every tile.
+struct Ready {
+    routine: Routine,
+    places: Box<[Place]>,
     /// Whether whole rows of all operands can be taken as one long row.
     flat: bool,
 }
 
-impl Instruction {
-    pub fn new(
-        routine: Routine,
-        operands: SmallVec<[Operand; 4]>,
-        views: &[View],
-        tiling: &Tiling,
-    ) -> Self {
-        let flat = operands.iter().all(|operand| match *operand {
-            Operand::Memory(view) => tiling.is_flat(&views[view]),
-            Operand::Register(_) => true,
-        });
-        Self { routine, operands, flat }
-    }
-}
-
-/// What a tile needs to know of a view.
-struct Access {
-    view: View,
-    written: bool,
+struct Place {
+    /// The buffer and the index of the access, or `None` for a register.
+    memory: Option<(Buffer, usize)>,
+    offset: isize,
     row: isize,
     column: isize,
-    part_stride: isize,
+}
+
+impl Ready {
+    fn new(
+        Instruction { routine, operands }: Instruction,
+        accesses: &[Access],
+        tiling: &Tiling,
+    ) -> Self {
+        let place = |(operand, &size): (&Operand, &u8)| match *operand {
+            Operand::Register(register) => {
+                let offset = (register * tiling.register_bytes) as isize;
+                Place {
+                    memory: None,
+                    offset,
+                    row: tiling.columns as isize * size as isize,
+                    column: size.into(),
+                }
+            }
+            Operand::Memory(index) => {
+                let view = &accesses[index].view;
+                let (row, column) = strides(view);
+                Place { memory: Some((view.buffer, index)), offset: view.offset, row, column }
+            }
+        };
+        let places: Box<[Place]> = operands.iter().zip(&routine.sizes).map(place).collect();
+        let whole_rows = tiling.columns == tiling.width;
+        let flat = whole_rows
+            && places.iter().all(|place| place.row == place.column * tiling.width as isize);
+        Self { routine, places, flat }
+    }
 }
 
 pub(in crate::cpu) struct Map {
     accesses: Vec<Access>,
     tiling: Tiling,
-    instructions: Vec<Instruction>,
+    instructions: Vec<Ready>,
     /// If axis 0 is reduced, the fixed number of parts that each have totals of their own.
     parts: Option<usize>,
     threads: usize,
@@ -133,20 +161,15 @@ pub(in crate::cpu) struct Map {
 
 impl Map {
     pub fn new(
-        views: Vec<View>,
-        written: Vec<bool>,
-        part_strides: Vec<isize>,
+        accesses: Vec<Access>,
         tiling: Tiling,
         instructions: Vec<Instruction>,
         parts: Option<usize>,
         cost: usize,
     ) -> Self {
-        let threads = pool::threads_for(cost).min(parts.unwrap_or(views[0].shape[0]));
-        let access = |((view, written), part_stride): ((View, _), _)| {
-            let (row, column) = strides(&view);
-            Access { view, written, row, column, part_stride }
-        };
-        let accesses = views.into_iter().zip(written).zip(part_strides).map(access).collect();
+        let threads = pool::threads_for(cost).min(parts.unwrap_or(accesses[0].view.shape[0]));
+        let instructions =
+            instructions.into_iter().map(|i| Ready::new(i, &accesses, &tiling)).collect();
         Self { accesses, tiling, instructions, parts, threads, cost }
     }
 
@@ -164,10 +187,13 @@ impl Map {
     /// The module's contract holds.
     pub(super) unsafe fn run(&self, addresses: &Addresses) {
         let parts = self.parts.unwrap_or(self.threads);
+        let totals = |part| if self.parts.is_some() { part } else { 0 };
         pool::run(self.threads, |thread| {
             for part in pool::share(parts, thread, self.threads) {
                 // SAFETY: parts write different rows, or totals of their own.
-                unsafe { self.run_rows(addresses, pool::share(self.rows(), part, parts), part) };
+                unsafe {
+                    self.run_rows(addresses, pool::share(self.rows(), part, parts), totals(part))
+                };
             }
         });
     }
@@ -182,62 +208,73 @@ impl Map {
             [outer @ .., rows, columns] => (outer, 0..*rows, 0..*columns),
             [] => unreachable!("a collapsed view has an axis"),
         };
-        with_scratch(registers * register_bytes, |scratch| {
-            for_each_index(outer, range, |index| {
+        let scratch = Scratch::new(registers * register_bytes);
+        for_each_index(
+            outer,
+            range,
+            #[inline(always)]
+            |outer| {
                 let mut row = rows.start;
                 while row < rows.end {
                     let mut column = columns.start;
                     while column < columns.end {
                         let size = [height.min(rows.end - row), width.min(columns.end - column)];
-                        let locate = |x: &Access| {
-                            let offset = row as isize * x.row
-                                + column as isize * x.column
-                                + part as isize * x.part_stride;
-                            addresses.at(&x.view, index).wrapping_offset(offset)
-                        };
+                        let corner =
+                            Corner { outer, row: row as isize, column: column as isize, part };
                         // SAFETY: the tile lies within the views, and fits a register.
-                        unsafe { self.run_tile(size, scratch, locate) };
+                        unsafe { self.run_tile(addresses, scratch.start(), corner, size) };
                         column += width;
                     }
                     row += height;
                 }
-            });
-        });
+            },
+        );
     }
 
     /// # Safety
-    /// `locate` gives the address of a tile of `rows` by `columns` within each view.
+    /// A tile of `rows` by `columns` from `corner` lies within each view, and fits a register.
     #[inline(always)]
     unsafe fn run_tile(
         &self,
+        addresses: &Addresses,
+        registers: *mut u8,
+        corner: Corner,
         [rows, columns]: [usize; 2],
-        scratch: *mut u8,
-        locate: impl Fn(&Access) -> *mut u8,
     ) {
+        let plain = corner.outer.is_empty() && corner.part == 0;
         let mut tile =
-            Tile { rows, columns, strips: [Strip { start: scratch, row: 0, column: 0 }; 4] };
-        for Instruction { routine, operands, flat } in &self.instructions {
-            for ((strip, operand), &size) in
-                tile.strips.iter_mut().zip(operands).zip(&routine.sizes)
+            Tile { rows, columns, strips: [Strip { start: registers, row: 0, column: 0 }; 4] };
+        for Ready { routine, places, flat } in &self.instructions {
+            for (strip, &Place { memory, offset, row, column }) in
+                tile.strips.iter_mut().zip(places)
             {
-                *strip = match *operand {
-                    Operand::Register(register) => {
-                        let (start, column) = (
-                            scratch.wrapping_add(register * self.tiling.register_bytes),
-                            size as isize,
-                        );
-                        Strip { start, row: columns as isize * column, column }
-                    }
-                    Operand::Memory(view) => {
-                        let access = &self.accesses[view];
-                        Strip { start: locate(access), row: access.row, column: access.column }
+                let start = match memory {
+                    None => registers.wrapping_offset(offset),
+                    Some((buffer, _)) if plain => addresses
+                        .get(buffer)
+                        .wrapping_offset(offset + corner.row * row + corner.column * column),
+                    Some((_, index)) => {
+                        let Access { view, part_stride, .. } = &self.accesses[index];
+                        let offset = corner.row * row
+                            + corner.column * column
+                            + corner.part as isize * part_stride;
+                        addresses.at(view, corner.outer).wrapping_offset(offset)
                     }
                 };
+                *strip = Strip { start, row, column };
             }
-            let joined = *flat && columns == self.tiling.width;
-            (tile.rows, tile.columns) = if joined { (1, rows * columns) } else { (rows, columns) };
+            (tile.rows, tile.columns) = if *flat { (1, rows * columns) } else { (rows, columns) };
             // SAFETY: the strips are tiles of the operands' types, laid out as the routine needs.
             unsafe { routine.run(&tile) };
         }
     }
+}
+
+/// Where a tile starts, and which part of the kernel it belongs to.
+#[derive(Clone, Copy)]
+struct Corner<'a> {
+    outer: &'a [usize],
+    row: isize,
+    column: isize,
+    part: usize,
 }

@@ -4,14 +4,28 @@
 
 use tracewright_graph::Unary;
 
+/// The functions that are built on `exp` take `W` numbers, and do each step on all of them before
+/// the next. One alone is a chain too long for the processor to overlap with the one after it.
 pub(super) trait Real: Copy {
-    fn exp(self) -> Self;
+    fn exp<const W: usize>(x: [Self; W]) -> [Self; W];
+    fn tanh<const W: usize>(x: [Self; W]) -> [Self; W];
+    fn sigmoid<const W: usize>(x: [Self; W]) -> [Self; W];
     fn exp_m1(self) -> Self;
     fn ln(self) -> Self;
     fn ln_1p(self) -> Self;
-    fn tanh(self) -> Self;
-    fn sigmoid(self) -> Self;
     fn erf(self) -> Self;
+}
+
+/// An array of `W` values. Unlike `array::from_fn` it is sure to be inlined.
+macro_rules! each {
+    ($i:ident => $value:expr) => {{
+        let (mut all, mut $i) = ([Default::default(); W], 0);
+        while $i < W {
+            all[$i] = $value;
+            $i += 1;
+        }
+        all
+    }};
 }
 
 /// `1/2!, 1/3!, ..`: the series of `(exp(r) - 1 - r) / r²`.
@@ -70,10 +84,10 @@ macro_rules! real {
             const SATURATED: $T = (FRACTION as $T + 3.0) * LN_2_HIGH;
 
             #[inline(always)]
-            fn polynomial<const N: usize>(x: $T, coefficients: [f64; N]) -> $T {
-                let mut sum = coefficients[N - 1] as $T;
-                for i in (0..N - 1).rev() {
-                    sum = sum.mul_add(x, coefficients[i] as $T);
+            fn polynomial<const W: usize, const N: usize>(x: [$T; W], terms: [f64; N]) -> [$T; W] {
+                let mut sum = [terms[N - 1] as $T; W];
+                for term in (0..N - 1).rev() {
+                    sum = each!(i => sum[i].mul_add(x[i], terms[term] as $T));
                 }
                 sum
             }
@@ -87,12 +101,14 @@ macro_rules! real {
 
             /// `(n, p)` such that `exp(x) = 2ⁿ (1 + p)`.
             #[inline(always)]
-            fn split_exp(x: $T) -> ($Bits, $T) {
-                let shifted = x.mul_add(LOG2_E as $T, ROUND);
-                let n = shifted - ROUND;
-                let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
-                let p = (r * r).mul_add(polynomial(r, const { exp_series::<$EXP>() }), r);
-                (shifted.to_bits().wrapping_sub(ROUND.to_bits()) as $Bits, p)
+            fn split_exp<const W: usize>(x: [$T; W]) -> ([$Bits; W], [$T; W]) {
+                let shifted: [$T; W] = each!(i => x[i].mul_add(LOG2_E as $T, ROUND));
+                let n: [$T; W] = each!(i => shifted[i] - ROUND);
+                let r: [$T; W] = each!(i => n[i].mul_add(-LN_2_HIGH, x[i]));
+                let r: [$T; W] = each!(i => n[i].mul_add(-LN_2_LOW, r[i]));
+                let series = polynomial(r, const { exp_series::<$EXP>() });
+                let p = each!(i => (r[i] * r[i]).mul_add(series[i], r[i]));
+                (each!(i => shifted[i].to_bits().wrapping_sub(ROUND.to_bits()) as $Bits), p)
             }
 
             #[inline(always)]
@@ -102,30 +118,46 @@ macro_rules! real {
 
             /// `exp(x) - 1`, where `exp(x)` is a normal number.
             #[inline(always)]
-            fn moderate_exp_m1(x: $T) -> $T {
+            fn moderate_exp_m1<const W: usize>(x: [$T; W]) -> [$T; W] {
                 let (n, p) = split_exp(x);
-                p.mul_add(power_of_two(n), power_of_two(n) - 1.0)
+                each!(i => p[i].mul_add(power_of_two(n[i]), power_of_two(n[i]) - 1.0))
             }
 
             #[inline(always)]
             fn fitted_erf(x: $T) -> $T {
                 let size = clamp(x.abs(), 0.0, 4.0);
-                moderate_exp_m1(-size * polynomial(size, ERF_FIT)).copysign(x)
+                moderate_exp_m1([-size * polynomial([size], ERF_FIT)[0]])[0].copysign(x)
             }
 
             impl Real for $T {
                 #[inline(always)]
-                fn exp(self) -> Self {
+                fn exp<const W: usize>(x: [Self; W]) -> [Self; W] {
                     // Two factors, so that results can be subnormal or overflow.
-                    let (n, p) = split_exp(clamp(self, -RANGE, RANGE));
-                    let half = power_of_two(n >> 1);
-                    p.mul_add(half, half) * power_of_two(n.wrapping_sub(n >> 1))
+                    let (n, p) = split_exp::<W>(each!(i => clamp(x[i], -RANGE, RANGE)));
+                    let half: [$T; W] = each!(i => power_of_two(n[i] >> 1));
+                    let rest: [$T; W] = each!(i => power_of_two(n[i].wrapping_sub(n[i] >> 1)));
+                    each!(i => p[i].mul_add(half[i], half[i]) * rest[i])
+                }
+
+                #[inline(always)]
+                fn tanh<const W: usize>(x: [Self; W]) -> [Self; W] {
+                    let twice = each!(i => clamp(2.0 * x[i].abs(), $T::NEG_INFINITY, SATURATED));
+                    let e = moderate_exp_m1::<W>(twice);
+                    each!(i => (e[i] / (e[i] + 2.0)).copysign(x[i]))
+                }
+
+                #[inline(always)]
+                fn sigmoid<const W: usize>(x: [Self; W]) -> [Self; W] {
+                    // At the upper bound the power of two is infinite, and the result zero.
+                    let highest = (BIAS + 1) as $T * LN_2_HIGH;
+                    let (n, p) = split_exp::<W>(each!(i => clamp(-x[i], -SATURATED, highest)));
+                    each!(i => 1.0 / (1.0 + p[i]).mul_add(power_of_two(n[i]), 1.0))
                 }
 
                 #[inline(always)]
                 fn exp_m1(self) -> Self {
-                    let near = moderate_exp_m1(clamp(self, -SATURATED, SATURATED)).copysign(self);
-                    if self > SATURATED { Real::exp(self) } else { near }
+                    let [near] = moderate_exp_m1([clamp(self, -SATURATED, SATURATED)]);
+                    if self > SATURATED { Real::exp([self])[0] } else { near.copysign(self) }
                 }
 
                 #[inline(always)]
@@ -139,8 +171,8 @@ macro_rules! real {
                     let n = exponent as i32 as $T - if subnormal { FRACTION as $T } else { 0.0 };
                     let (f, s) = (m - 1.0, (m - 1.0) / (m + 1.0));
                     // `2s = f - s f`, which keeps the rounding of `s` out of the leading term.
-                    let tail =
-                        s * (s * s).mul_add(polynomial(s * s, const { ln_series::<$LN>() }), -f);
+                    let [series] = polynomial([s * s], const { ln_series::<$LN>() });
+                    let tail = s * (s * s).mul_add(series, -f);
                     let result = n.mul_add(LN_2_HIGH, f + n.mul_add(LN_2_LOW, tail));
                     let edge = if self == 0.0 {
                         $T::NEG_INFINITY
@@ -158,20 +190,6 @@ macro_rules! real {
                     let lost = (self - (sum - 1.0)) / sum;
                     let result = Real::ln(sum) + if lost.is_nan() { 0.0 } else { lost };
                     if sum == 1.0 { self } else { result }
-                }
-
-                #[inline(always)]
-                fn tanh(self) -> Self {
-                    let twice = 2.0 * self.abs();
-                    let e = moderate_exp_m1(if twice > SATURATED { SATURATED } else { twice });
-                    (e / (e + 2.0)).copysign(self)
-                }
-
-                #[inline(always)]
-                fn sigmoid(self) -> Self {
-                    // At the upper bound the power of two is infinite, and the result zero.
-                    let (n, p) = split_exp(clamp(-self, -SATURATED, (BIAS + 1) as $T * LN_2_HIGH));
-                    1.0 / (1.0 + p).mul_add(power_of_two(n), 1.0)
                 }
 
                 #[inline(always)]

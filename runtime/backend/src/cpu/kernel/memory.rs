@@ -20,6 +20,7 @@ impl Memory {
     pub const ALIGN: usize = 64;
 
     /// The address of at least `bytes`. What the memory held is lost.
+    #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result<*mut u8, Error> {
         let lines = bytes.div_ceil(Self::ALIGN);
         if lines > self.0.capacity() {
@@ -30,18 +31,40 @@ impl Memory {
     }
 }
 
-/// Lends one kernel a little memory of its thread's.
-#[inline]
-pub(super) fn with_scratch(bytes: usize, work: impl FnOnce(*mut u8)) {
-    thread_local! {
-        static SCRATCH: Cell<Memory> = const { Cell::new(Memory(Vec::new())) };
+thread_local! {
+    static SCRATCH: Cell<Memory> = const { Cell::new(Memory(Vec::new())) };
+}
+
+/// A little memory of this thread's, on loan to one kernel.
+pub(super) struct Scratch {
+    memory: Option<Memory>,
+    start: *mut u8,
+}
+
+impl Scratch {
+    #[inline]
+    pub fn new(bytes: usize) -> Self {
+        if bytes == 0 {
+            return Self { memory: None, start: std::ptr::null_mut() };
+        }
+        let mut memory = SCRATCH.try_with(Cell::take).unwrap_or_default();
+        let start = memory.reserve(bytes).expect("a kernel's scratch memory is small");
+        Self { memory: Some(memory), start }
     }
-    if bytes == 0 {
-        return work(std::ptr::null_mut());
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.start
     }
-    let mut memory = SCRATCH.try_with(Cell::take).unwrap_or_default();
-    work(memory.reserve(bytes).expect("a kernel's scratch memory is small"));
-    let _ = SCRATCH.try_with(|slot| slot.set(memory));
+}
+
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(memory) = self.memory.take() {
+            let _ = SCRATCH.try_with(|slot| slot.set(memory));
+        }
+    }
 }
 
 /// The address of each buffer.
@@ -88,7 +111,7 @@ impl Addresses {
 
 /// Visits, in row-major order, the indices into `extents` whose first entry is in `first`. With
 /// no extents that is the one empty index.
-#[inline]
+#[inline(always)]
 pub(super) fn for_each_index(
     extents: &[usize],
     first: std::ops::Range<usize>,

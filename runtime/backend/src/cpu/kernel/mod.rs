@@ -28,7 +28,7 @@ pub(super) use self::control::{Choice, Repeat, RowBlocks, Sequence, Source};
 pub(super) use self::copy::copy;
 pub(super) use self::elementwise::{elementwise, weight};
 pub(super) use self::indexed::{Check, Indexed, Transfer};
-pub(super) use self::map::{Instruction, Map, Operand, Tiling};
+pub(super) use self::map::{Access, Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
 pub(super) use self::memory::{Addresses, Memory};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use tracewright_graph::{DType, Op, Reduction, Shape};
 
-use crate::cpu::kernel::{self, Instruction, Map, Operand, Routine, Tiling};
+use crate::cpu::kernel::{self, Access, Instruction, Map, Operand, Routine, Tiling};
 use crate::cpu::view::{View, collapse};
 
 /// A value of a [`Formula`].
@@ -189,24 +189,13 @@ pub(super) fn compile(mut formula: Formula, parts: Option<usize>, cost: usize) -
     }
 
     let Code { tiling, instructions, registers, .. } = code;
-    let mut part_strides = vec![0; views.len()];
-    sums.iter().for_each(|sum| part_strides[sum.view] = sum.part_stride);
-    let mut written = vec![false; views.len()];
-    formula
-        .writes
-        .iter()
-        .map(|&(_, view)| view)
-        .chain(sums.iter().map(|sum| sum.view))
-        .for_each(|view| written[view] = true);
-    Map::new(
-        views,
-        written,
-        part_strides,
-        tiling.sized(registers, widest),
-        instructions,
-        parts,
-        cost,
-    )
+    let access = |view| Access { view, written: false, part_stride: 0 };
+    let mut accesses: Vec<_> = views.into_iter().map(access).collect();
+    formula.writes.iter().for_each(|&(_, view)| accesses[view].written = true);
+    for sum in sums {
+        (accesses[sum.view].written, accesses[sum.view].part_stride) = (true, sum.part_stride);
+    }
+    Map::new(accesses, tiling.sized(registers, widest), instructions, parts, cost)
 }
 
 /// Instructions being written, and the registers that they use.
@@ -257,6 +246,6 @@ impl Code<'_> {
 
     fn emit(&mut self, routine: Routine, target: Operand, args: impl IntoIterator<Item = Operand>) {
         let operands = [target].into_iter().chain(args).collect();
-        self.instructions.push(Instruction::new(routine, operands, self.views, &self.tiling));
+        self.instructions.push(Instruction { routine, operands });
     }
 }

@@ -10,6 +10,9 @@ use crate::cpu::view::View;
 /// With this few rows, packing a transposed right side would cost more than the product.
 const FEW_ROWS: usize = 3;
 
+/// With more rows than this, packing all of the right side first pays for itself.
+const MANY_ROWS: usize = 192;
+
 /// A right side up to this size stays in the first-level cache as it is.
 const CACHED_BYTES: usize = 16 << 10;
 
@@ -55,22 +58,22 @@ impl Lowerer {
         let narrow = n * 4 <= lanes && k >= 4 * lanes;
         let transposed = m <= FEW_ROWS && b.is_unit(rows) && !b.is_unit(columns) && !invariant;
         let method = if a.is_unit(columns) && (narrow || transposed) {
-            b = if b.is_unit(rows) { b } else { self.copied(&b.t()).t() };
+            if !b.is_unit(rows) {
+                b = self.prepared(&b, 0, invariant, |this| this.copied(&b.t()).t());
+            }
             Method::Dots
         } else {
             let width = panel_width(ty.dtype, m, n);
             let whole = b.is_unit(columns) && n.is_multiple_of(lanes);
             let cached = k * b.strides[rows].unsigned_abs() <= CACHED_BYTES;
-            if whole && (cached || m <= 2 * FEW_ROWS && !invariant) {
-                Method::Tiles { width, panel_stride: (width * ty.dtype.size()) as isize }
+            if whole && (cached || m <= MANY_ROWS && !invariant) {
+                let panel_stride = (width * ty.dtype.size()) as isize;
+                Method::Tiles { width, panel_stride, gather: !cached && m > 2 * FEW_ROWS }
             } else {
-                let panels =
-                    if invariant { self.packed_ahead(&b, width) } else { self.packed(&b, width) };
-                let panel_stride = panels.strides[rows];
-                b = panels;
-                b.strides.remove(rows);
+                b = self.prepared(&b, width, invariant, |this| this.packed(&b, width));
+                let panel_stride = b.strides.remove(rows);
                 b.shape = b.shape.removed(rows);
-                Method::Tiles { width, panel_stride }
+                Method::Tiles { width, panel_stride, gather: false }
             }
         };
         self.push(Step::Matmul(Box::new(Matmul::new(method, product, a, b, addend, out))));
@@ -104,13 +107,21 @@ impl Lowerer {
         packed
     }
 
-    /// The same, done once before the loop that is being written.
-    fn packed_ahead(&mut self, b: &View, width: usize) -> View {
+    /// A right side in another layout: made once before the loop if it is `invariant`.
+    fn prepared(
+        &mut self,
+        b: &View,
+        width: usize,
+        invariant: bool,
+        make: impl FnOnce(&mut Self) -> View,
+    ) -> View {
+        if !invariant {
+            return make(self);
+        }
         let mut body = self.open.pop().expect("a loop's body is open");
-        let packed =
-            body.packed.entry((b.clone(), width)).or_insert_with(|| self.packed(b, width)).clone();
+        let view = body.packed.entry((b.clone(), width)).or_insert_with(|| make(self)).clone();
         self.open.push(body);
-        packed
+        view
     }
 
     /// An integer product, as the sum over `[.., m, k, n]` of elementwise ones.

@@ -48,7 +48,8 @@ pub(in crate::cpu) fn panel_width(dtype: DType, m: usize, n: usize) -> usize {
 #[derive(Clone, Copy)]
 pub(in crate::cpu) enum Method {
     /// The right side is panels of `width` columns, each readable in whole vectors.
-    Tiles { width: usize, panel_stride: isize },
+    /// With `gather`, its rows lie far apart, and each block of a panel is copied before its use.
+    Tiles { width: usize, panel_stride: isize, gather: bool },
     /// Both sides lie side by side along the inner axis, and each result is one dot product.
     Dots,
 }
@@ -107,15 +108,20 @@ impl Matmul {
     /// The module's contract holds.
     pub(super) unsafe fn run(&self, addresses: &Addresses) {
         let (rows, n, threads) = (self.rows(), self.columns(), self.threads);
-        let width = if let Method::Tiles { width, .. } = self.method { width } else { 1 };
+        let (width, gather) = match self.method {
+            Method::Tiles { width, gather, .. } => (width, gather),
+            Method::Dots => (1, false),
+        };
+        // Threads that divide the rows all read the whole right side, and the other way round.
+        let by_rows =
+            rows >= n.div_ceil(width) && !(gather && n > rows) || rows >= 8 * threads && !gather;
         pool::run(threads, |thread| {
-            let (rows, columns) =
-                if threads == 1 || rows >= 8 * threads || rows >= n.div_ceil(width) {
-                    (pool::share(rows, thread, threads), 0..n)
-                } else {
-                    let panels = pool::share(n.div_ceil(width), thread, threads);
-                    (0..rows, panels.start * width..n.min(panels.end * width))
-                };
+            let (rows, columns) = if threads == 1 || by_rows {
+                (pool::share(rows, thread, threads), 0..n)
+            } else {
+                let panels = pool::share(n.div_ceil(width), thread, threads);
+                (0..rows, panels.start * width..n.min(panels.end * width))
+            };
             // SAFETY: threads write different parts of the result.
             unsafe { self.run_part(addresses, rows, columns) };
         });

@@ -8,11 +8,14 @@ use tracewright_graph::{Binary, Product};
 
 use super::Method;
 use super::registers::{Float, Tile, tallest};
-use crate::cpu::kernel::memory::with_scratch;
+use crate::cpu::kernel::memory::Scratch;
 use crate::cpu::kernel::tile::Strip;
 
 /// The inner axis is taken this much at a time, so that a panel stays in the first-level cache.
 const DEPTH: usize = 256;
+
+/// What can be counted on to stay in the first-level cache.
+const LEVEL_1: usize = 16 << 10;
 
 /// The rows of the left side are taken this many at a time, to stay in the second-level cache.
 const HEIGHT: usize = 96;
@@ -42,16 +45,8 @@ impl<T: Float> WithSimd for Typed<'_, T> {
         unsafe {
             match part.method {
                 Method::Dots => part.dots::<T, S>(simd),
-                Method::Tiles { width, panel_stride } => {
-                    // A large transposed left side would be fetched a whole line for each element.
-                    let far = part.a.column.unsigned_abs() * part.depth.min(DEPTH) > 32 << 10;
-                    let pack = far && part.columns.len() > 2 * width;
-                    let bytes = if pack { HEIGHT * DEPTH * size_of::<T>() } else { 0 };
-                    with_scratch(
-                        bytes,
-                        #[inline(always)]
-                        |scratch| part.tiles::<T, S>(simd, width, panel_stride, scratch),
-                    );
+                Method::Tiles { width, panel_stride, gather } => {
+                    part.tiles::<T, S>(simd, Panels { width, stride: panel_stride, gather });
                 }
             }
             if part.product == Product::Absorbing {
@@ -59,6 +54,13 @@ impl<T: Float> WithSimd for Typed<'_, T> {
             }
         }
     }
+}
+
+#[derive(Clone, Copy)]
+struct Panels {
+    width: usize,
+    stride: isize,
+    gather: bool,
 }
 
 impl Part {
@@ -99,70 +101,102 @@ impl Part {
     }
 
     /// # Safety
-    /// The strips are valid for these panels. `scratch` is null, or has room for a block of `a`.
+    /// The strips are valid for these panels.
     #[inline(always)]
-    unsafe fn tiles<T: Float, S: Simd>(
-        &self,
-        simd: S,
-        width: usize,
-        panel_stride: isize,
-        scratch: *mut u8,
-    ) {
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let tallest =
-            const { [0, 8, tallest::<S>(2), tallest::<S>(3), tallest::<S>(4)] }[width / lanes];
-        let (first_panel, size) = ((self.columns.start / width) as isize, size_of::<T>() as isize);
+    unsafe fn tiles<T: Float, S: Simd>(&self, simd: S, panels: Panels) {
+        let (size, depth) = (size_of::<T>(), self.depth.min(DEPTH));
+        // A large transposed left side would be fetched a whole line for each element.
+        let far = self.a.column.unsigned_abs() * depth > 4 * LEVEL_1;
+        let gather_a = far && self.columns.len() > 2 * panels.width;
+        let a_bytes = if gather_a { HEIGHT * depth * size } else { 0 };
+        let b_bytes = if panels.gather { panels.width * depth * size } else { 0 };
+        let scratch = Scratch::new(a_bytes + b_bytes);
+        let copies = [
+            gather_a.then(|| Strip {
+                start: scratch.start(),
+                row: size as isize,
+                column: (HEIGHT * size) as isize,
+            }),
+            panels.gather.then(|| Strip {
+                start: scratch.start().wrapping_add(a_bytes),
+                row: (panels.width * size) as isize,
+                column: size as isize,
+            }),
+        ];
+        // If all of the right side stays in cache, the result is best written in its own order.
+        let small = self.columns.len() * depth * size <= LEVEL_1 && !panels.gather;
+        let height = if small { 12 } else { HEIGHT };
         let mut k = 0;
-        loop {
-            let depth = DEPTH.min(self.depth - k);
-            let addend = if k == 0 { self.addend } else { Some(self.out) };
+        while k == 0 || k < self.depth {
             let mut top = self.rows.start;
             while top < self.rows.end {
-                let height = HEIGHT.min(self.rows.end - top);
-                let mut a = self.a.from(top, k);
-                if !scratch.is_null() {
-                    let packed =
-                        Strip { start: scratch, row: size, column: HEIGHT as isize * size };
-                    for k in 0..depth {
-                        // SAFETY: both are within their blocks.
-                        (0..height)
-                            .for_each(|row| unsafe { packed.at::<T>(row, k).write(*a.at(row, k)) });
-                    }
-                    a = packed;
-                }
-                let mut panel = self.b.from(k, 0);
-                panel.start = panel.start.wrapping_offset(first_panel * panel_stride);
-                let mut column = self.columns.start;
-                while column < self.columns.end {
-                    let columns = width.min(self.columns.end - column);
-                    let mut row = 0;
-                    while row < height {
-                        // Two middling tiles are faster than a tall one and a short one.
-                        let left = height - row;
-                        let rows =
-                            if left <= tallest { left } else { tallest.min(left.div_ceil(2)) };
-                        let at = |strip: Strip| strip.from(top + row, column);
-                        let tile = Tile {
-                            a: a.from(row, 0),
-                            b: panel,
-                            addend: addend.map(at),
-                            out: at(self.out),
-                            depth,
-                            columns,
-                        };
-                        // SAFETY: the tile is within the part.
-                        unsafe { tile.run::<T, S>(simd, rows, columns.div_ceil(lanes)) };
-                        row += rows;
-                    }
-                    panel.start = panel.start.wrapping_offset(panel_stride);
-                    column += width;
-                }
-                top += HEIGHT;
+                let rows = top..self.rows.end.min(top + height);
+                // SAFETY: the block is within the part, and the copies have room for it.
+                unsafe { self.block::<T, S>(simd, panels, rows, k, copies) };
+                top += height;
             }
             k += DEPTH;
-            if k >= self.depth {
-                return;
+        }
+    }
+
+    /// Adds up [`DEPTH`] terms from `k` on, for some `rows` and all of the part's columns.
+    ///
+    /// # Safety
+    /// As for [`Self::tiles`], and each strip in `copies` has room for a block of its side.
+    #[inline(always)]
+    unsafe fn block<T: Float, S: Simd>(
+        &self,
+        simd: S,
+        panels: Panels,
+        rows: Range<usize>,
+        k: usize,
+        copies: [Option<Strip>; 2],
+    ) {
+        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        let tallest = const { [0, 8, tallest::<S>(2), tallest::<S>(3), tallest::<S>(4)] }
+            [panels.width / lanes];
+        let (depth, height) = (DEPTH.min(self.depth - k), rows.len());
+        let addend = if k == 0 { self.addend } else { Some(self.out) };
+        let mut a = self.a.from(rows.start, k);
+        if let Some(copy) = copies[0] {
+            for k in 0..depth {
+                // SAFETY: both are within their blocks.
+                (0..height).for_each(|row| unsafe { copy.at::<T>(row, k).write(*a.at(row, k)) });
             }
+            a = copy;
+        }
+        let (mut panel, mut column) = (self.b.from(k, 0), self.columns.start);
+        if column > 0 {
+            panel.start =
+                panel.start.wrapping_offset((column / panels.width) as isize * panels.stride);
+        }
+        while column < self.columns.end {
+            let columns = panels.width.min(self.columns.end - column);
+            let vectors = columns.div_ceil(lanes);
+            if let Some(copy) = copies[1] {
+                // SAFETY: a panel can be read in whole vectors.
+                unsafe { gather_panel::<T::Vector<S>>(panel, copy, depth, vectors) };
+            }
+            let (b, mut row) = (copies[1].unwrap_or(panel), 0);
+            while row < height {
+                // Two middling tiles are faster than a tall one and a short one.
+                let left = height - row;
+                let count = if left <= tallest { left } else { tallest.min(left.div_ceil(2)) };
+                let at = |strip: Strip| strip.from(rows.start + row, column);
+                let tile = Tile {
+                    a: a.from(row, 0),
+                    b,
+                    addend: addend.map(at),
+                    out: at(self.out),
+                    depth,
+                    columns,
+                };
+                // SAFETY: the tile is within the part.
+                unsafe { tile.run::<T, S>(simd, count, vectors) };
+                row += count;
+            }
+            panel.start = panel.start.wrapping_offset(panels.stride);
+            column += panels.width;
         }
     }
 
@@ -186,7 +220,7 @@ impl Part {
                 for (column, x) in self.columns.clone().zip(out).filter(|(_, x)| is_nan(x)) {
                     let b = match self.method {
                         Method::Dots => self.b.from(0, column),
-                        Method::Tiles { width, panel_stride } => {
+                        Method::Tiles { width, panel_stride, .. } => {
                             let b = self.b.from(0, column % width);
                             Strip {
                                 start: b.start.offset((column / width) as isize * panel_stride),
@@ -199,6 +233,21 @@ impl Part {
                     *x = terms.fold(T::default(), |sum, term| T::binary(Binary::Add, sum, term));
                 }
             }
+        }
+    }
+}
+
+/// # Safety
+/// Both strips have `depth` rows of `vectors`, which is at most four.
+#[inline(always)]
+unsafe fn gather_panel<V>(from: Strip, to: Strip, depth: usize, vectors: usize) {
+    for k in 0..depth {
+        // A bound that the compiler knows keeps this from becoming a call of `memcpy`.
+        for v in (0..4).filter(|&v| v < vectors) {
+            // SAFETY: the caller's.
+            unsafe {
+                to.at::<V>(k, 0).add(v).write_unaligned(from.at::<V>(k, 0).add(v).read_unaligned())
+            };
         }
     }
 }
