@@ -1,4 +1,4 @@
-//! Differentiable programming for Rust.
+#![doc = include_str!("../../README.md")]
 
 // Lets the macros' expansions name this crate from inside it.
 extern crate self as tracewright;

@@ -94,3 +94,17 @@ fn a_traced_tensor_has_no_values() {
         grad(|x| x * &leaked, &Tensor::ones([]))
     });
 }
+
+#[test]
+fn a_number_that_does_not_fit_is_an_error_even_as_an_argument() {
+    #[model]
+    fn add(bytes: &Tensor, number: &Tensor) -> Tensor {
+        bytes + number
+    }
+
+    let bytes = Tensor::from([1_u8]);
+    on_both_paths(|| {
+        assert_values(&add(&bytes, &Tensor::from(200)), &[201.0]);
+        assert_fails(ErrorKind::DType, &["does not fit in u8"], || add(&bytes, &Tensor::from(300)));
+    });
+}

@@ -14,7 +14,7 @@ pub struct Origin {
 }
 
 /// The kind of mistake behind an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Shapes or axes do not fit the operation.

@@ -138,6 +138,19 @@ impl Tensor {
                 fail(ErrorKind::DType, message)
             }
             Some(value) => Tensor::filled(value, ty.clone()),
+            None if self.is_weak()
+                && self.dtype().is_int()
+                && [DType::I32, DType::U8].contains(&ty.dtype) =>
+            {
+                let narrow = self.cast(ty.dtype);
+                let fits = narrow.cast(DType::I64).equal(self);
+                let message = format!(
+                    "`{name}`: a number does not fit in {}; widen it with `cast`",
+                    ty.dtype
+                );
+                Tensor::apply(Op::Check(ErrorKind::DType, message.into()), &[&narrow, &fits])
+                    .stretched(name, &ty.shape)
+            }
             None => self.cast(ty.dtype).stretched(name, &ty.shape),
         }
     }

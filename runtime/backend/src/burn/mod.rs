@@ -62,6 +62,11 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
     if let Op::Gather(axis) | Op::Scatter(axis, _) = op {
         index::check(op, &args[0], &args[1], *axis)?;
     }
+    if let Op::Check(kind, message) = op
+        && args[1].to_vec::<bool>().contains(&false)
+    {
+        return Err(Error::new(*kind, &**message));
+    }
     if ty.shape.elements() == 0 {
         return Array::full(Scalar::Int(0), ty);
     }
@@ -74,7 +79,7 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Compare(op) => elementwise::compare(*op, operands(args)),
         Op::Select => elementwise::select(operands(args)),
         Op::Cast(dtype) => elementwise::cast(only(args), *dtype),
-        Op::Detach => only(args),
+        Op::Detach | Op::Check(..) => args[0].clone(),
         Op::Broadcast(shape) => layout::broadcast(only(args), shape),
         Op::Reshape(shape) => layout::reshape(only(args), shape),
         Op::Permute(axes) => layout::permute(only(args), axes),

@@ -16,6 +16,7 @@ pub(super) fn fold<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opti
             .or_else(|| before_broadcast(builder, op, args)),
         (_, &[x]) if op.is_view() => view(op, x),
         (Op::Concat(_), &[x]) => Some(x),
+        (Op::Check(..), &[x, holds]) if holds.constant() == Some(Scalar::Bool(true)) => Some(x),
         (&Op::Concat(axis), _) => {
             let filled: Vec<_> = args.iter().copied().filter(|x| x.shape()[axis] > 0).collect();
             (1..args.len()).contains(&filled.len()).then(|| builder.emit(op.clone(), &filled))

@@ -70,6 +70,7 @@ pub(crate) fn primitive<'b>(
             | Op::Select
             | Op::Cast(_)
             | Op::Detach
+            | Op::Check(..)
             | Op::Matmul(_)),
             _,
         ) => op,

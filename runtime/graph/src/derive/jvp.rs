@@ -132,6 +132,7 @@ fn through_branch<'b>(builder: &'b Builder, branch: &Branch, args: &[Dual<'b>]) 
 fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
     let sum = |terms: [Option<Expr<'b>>; 2]| terms.into_iter().flatten().reduce(Expr::plus);
     match (op, args) {
+        (Op::Check(..), &[x, _]) => x.tangent,
         (Op::Unary(Unary::Neg), &[x]) => Some(-x.tangent?),
         (Op::Unary(op), &[x]) => Some(x.tangent? * partials::unary(*op, x.primal, y)),
         (Op::Binary(Binary::Add), &[a, b]) => sum([a.tangent, b.tangent]),

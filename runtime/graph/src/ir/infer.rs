@@ -84,6 +84,10 @@ impl Rule<'_> {
             }
             (Op::Cast(dtype), &[x]) => Type::new(*dtype, x.shape.clone()),
             (Op::Detach, &[x]) => x.clone(),
+            (Op::Check(..), &[x, holds]) => {
+                self.dtypes(holds.dtype == DType::Bool, "needs a bool condition")?;
+                x.clone()
+            }
             (Op::Broadcast(shape), &[x]) => {
                 let fit = x.shape.len() == shape.len()
                     && x.shape.iter().zip(shape.iter()).all(|(from, to)| from == to || *from == 1);

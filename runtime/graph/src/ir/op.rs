@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Axes, Binary, Branch, Compare, DType, Loop, Scalar, Shape, Type, Unary};
+use crate::{Error, ErrorKind};
 
 /// A primitive operation. Nothing is implicit: operands have equal shapes and element types
 /// unless a variant says otherwise.
@@ -24,6 +25,8 @@ pub enum Op {
     Cast(DType),
     /// The operand, with no derivative.
     Detach,
+    /// `(x, holds)`: `x`, or this error unless every element of the bool `holds`, of any shape, is true.
+    Check(ErrorKind, Arc<str>),
     /// Repeats axes of extent 1, to a shape of the same rank.
     Broadcast(Shape),
     /// The same elements in row-major order.
@@ -135,6 +138,7 @@ impl Op {
             Self::Select => "select",
             Self::Cast(_) => "cast",
             Self::Detach => "detach",
+            Self::Check(..) => "check",
             Self::Broadcast(_) => "broadcast",
             Self::Reshape(_) => "reshape",
             Self::Permute(_) => "permute",
@@ -173,14 +177,14 @@ impl Op {
     pub fn can_fail(&self, dtype: DType) -> bool {
         match self {
             Self::Binary(Binary::Div | Binary::Rem) => dtype.is_int(),
-            Self::Gather(_) | Self::Scatter(..) => true,
+            Self::Check(..) | Self::Gather(_) | Self::Scatter(..) => true,
             _ => self.is_control(),
         }
     }
 
     /// The result of an elementwise operation on one number from each operand, where the last
     /// operand is of type `dtype`.
-    pub fn scalar(&self, args: &[Scalar], dtype: DType) -> Result<Scalar, crate::Error> {
+    pub fn scalar(&self, args: &[Scalar], dtype: DType) -> Result<Scalar, Error> {
         Ok(match (self, args) {
             (Self::Unary(op), &[x]) => op.scalar(x, dtype),
             (Self::Binary(op), &[a, b]) => op.scalar(a, b, dtype)?,

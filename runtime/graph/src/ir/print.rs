@@ -91,6 +91,7 @@ impl Printer<'_, '_> {
                 }
                 return self.line("}");
             }
+            Op::Check(_, message) => format!(" {message:?}"),
             Op::Permute(axes) | Op::Reduce(_, axes) => format!(" axes {axes:?}"),
             Op::Slice { axis, start, len } => format!(" axis {axis} {start}..{}", start + len),
             Op::Flip(axis) | Op::Concat(axis) | Op::Gather(axis) | Op::Scatter(axis, _) => {

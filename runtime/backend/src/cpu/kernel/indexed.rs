@@ -7,7 +7,7 @@ use super::{Addresses, pool};
 use crate::array::with_element;
 use crate::cpu::view::{View, collapse};
 
-/// A condition on every element of a view of integers.
+/// A condition on every element of a view of integers or bools.
 pub(in crate::cpu) struct Check {
     pub view: View,
     condition: Condition,
@@ -15,13 +15,18 @@ pub(in crate::cpu) struct Check {
 }
 
 enum Condition {
-    NonZero,
-    Indexes { op: &'static str, axis: usize, shape: Shape },
+    /// Zero, or `false`, is this error.
+    NonZero(Error),
+    Indexes {
+        op: &'static str,
+        axis: usize,
+        shape: Shape,
+    },
 }
 
 impl Check {
-    pub fn divisor(node: &Node, divisor: &View) -> Box<Self> {
-        Self::new(node, divisor, Condition::NonZero)
+    pub fn non_zero(node: &Node, view: &View, error: Error) -> Box<Self> {
+        Self::new(node, view, Condition::NonZero(error))
     }
 
     pub fn indices(node: &Node, indices: &View, axis: usize, shape: &Shape) -> Box<Self> {
@@ -43,9 +48,9 @@ impl Check {
         // SAFETY: the caller's.
         let error = unsafe {
             match &self.condition {
-                Condition::NonZero => {
+                Condition::NonZero(error) => {
                     let zero = with_element!(self.view.dtype, T => self.find(addresses, |x: T| x == T::default()).is_some());
-                    zero.then(Error::division_by_zero)
+                    zero.then(|| error.clone())
                 }
                 Condition::Indexes { op, axis, shape } => {
                     let extent = shape[*axis] as u64;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use tracewright_graph::{DType, Node, Op, Reduction, Type};
+use tracewright_graph::{DType, Error, Node, Op, Reduction, Type};
 
 use super::formula::{Formula, Term, compile};
 use super::{Lowerer, Scope};
@@ -27,7 +27,11 @@ impl Lowerer {
                 |arg| terms.get(arg).copied().unwrap_or_else(|| formula.read(scope.view(*arg)));
             let args: SmallVec<[Term; 3]> = node.args.iter().map(arg).collect();
             if node.op.can_fail(dtype) {
-                self.push(Step::Check(Check::divisor(node, scope.view(node.args[1]))));
+                self.push(Step::Check(Check::non_zero(
+                    node,
+                    scope.view(node.args[1]),
+                    Error::division_by_zero(),
+                )));
             }
             let target = scope.escapes[result.index()].then(|| self.home(scope, result));
             match (&node.op, target) {

@@ -9,7 +9,7 @@ mod place;
 mod rows;
 
 use rustc_hash::FxHashMap;
-use tracewright_graph::{DType, Graph, Node, Op, Scalar, Type, Update, Value};
+use tracewright_graph::{DType, Error, Graph, Node, Op, Scalar, Type, Update, Value};
 
 use self::formula::Formula;
 use self::place::Placement;
@@ -177,6 +177,10 @@ impl Lowerer {
             (Op::Loop(repeat), ..) => self.repeat(scope.graph, node, repeat, &args, &targets),
             (Op::Branch(branch), ..) => self.branch(branch, &args, &targets),
             (Op::Matmul(_), _, [target]) => self.matmul(scope, node, None, target),
+            (Op::Check(kind, message), [x, holds], [target]) => {
+                self.push(Step::Check(Check::non_zero(node, holds, Error::new(*kind, &**message))));
+                self.copy(x, target);
+            }
             (Op::Iota(_), _, [target]) => self.push(Step::Iota(target.clone())),
             (&Op::Concat(axis), parts, [target]) => {
                 parts.iter().fold(0, |start, part| {
