@@ -126,6 +126,12 @@ impl Loop {
         1..1 + self.carries
     }
 
+    /// Whether a step reads or returns a tape.
+    pub fn has_tapes(&self) -> bool {
+        let mut values = self.body.inputs().iter().chain(self.body.outputs());
+        values.any(|&value| self.body.ty(value).is_tape())
+    }
+
     /// Whether the body may stop the loop before its count.
     pub fn exits_early(&self) -> bool {
         let more = self.body.producer(self.body.outputs()[0]);

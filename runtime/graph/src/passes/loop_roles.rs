@@ -131,7 +131,7 @@ impl Stages {
 
 /// The terms `t` of `to = from + t + ..`, if nothing else reads `from` or any partial sum. The
 /// partial sums are added to `links`.
-fn terms(
+pub(super) fn terms(
     body: &Graph,
     uses: &[usize],
     from: Value,

@@ -4,8 +4,10 @@
 //! builds.
 
 mod loop_roles;
+mod row_forms;
 mod simplify;
 mod split_loops;
+mod split_rows;
 mod transposes;
 
 pub(crate) use simplify::simplify;

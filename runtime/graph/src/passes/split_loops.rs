@@ -11,6 +11,7 @@
 //! That costs memory for each step, so a long loop is split one block of steps at a time.
 
 use super::loop_roles::{Accumulator, Stages, Term};
+use super::split_rows::split_rows;
 use crate::build::{Expr, Replay, function};
 use crate::derive::batch::{self, Lanes};
 use crate::{Builder, Direction, Graph, Loop, Op, Roles, Scalar, Span, Value};
@@ -31,9 +32,12 @@ pub(super) fn split_loops(graph: &Graph) -> Graph {
                 Op::Loop(repeat) => {
                     let repeat =
                         Loop { body: super::simplify(&split_loops(&repeat.body)), ..**repeat };
-                    split(builder, &repeat, &args).unwrap_or_else(|| {
-                        builder.emit_all(Op::Loop(repeat.into()), &args).into_vec()
-                    })
+                    let emit = |repeat: Loop, args: &[_]| {
+                        split(builder, &repeat, args).unwrap_or_else(|| {
+                            builder.emit_all(Op::Loop(repeat.into()), args).into_vec()
+                        })
+                    };
+                    split_rows(builder, &repeat, &args, emit).unwrap_or_else(|| emit(repeat, &args))
                 }
                 Op::Branch(branch) => builder.branch(args[0], |taken| {
                     let arm = split_loops(&branch.arms[taken]);
@@ -48,10 +52,10 @@ pub(super) fn split_loops(graph: &Graph) -> Graph {
 }
 
 fn split<'b>(builder: &'b Builder, repeat: &Loop, args: &[Expr<'b>]) -> Option<Vec<Expr<'b>>> {
-    let (body, length) = (&repeat.body, repeat.span.length?);
+    let length = repeat.span.length?;
     let every_position = args[0].constant()? == Scalar::Int(length as i64) && !repeat.exits_early();
-    let tapes = body.types(body.inputs()).chain(body.types(body.outputs())).any(|ty| ty.is_tape());
-    let stages = Stages::of(repeat).filter(|_| every_position && !tapes)?;
+
+    let stages = Stages::of(repeat).filter(|_| every_position && !repeat.has_tapes())?;
     let most = (BLOCK_BYTES / stages.bytes_per_step.max(1)).min(length);
     if most < MIN_STEPS {
         return None;

@@ -1,6 +1,8 @@
 //! Runs loops and branches.
 
 use std::cell::Cell;
+use std::ops::Range;
+use std::sync::Mutex;
 
 use smallvec::SmallVec;
 use tracewright_graph::{Error, Origin, Span};
@@ -21,7 +23,9 @@ pub(in crate::cpu) struct Repeat {
     pub body: Block,
     /// The body's temporaries, once for each thread.
     pub scratch: Buffer,
-    pub blocks: Option<RowBlocks>,
+    /// More than one only if the loop carries nothing, so that its steps are independent.
+    pub threads: usize,
+    pub cost: usize,
     pub origin: Origin,
 }
 
@@ -40,21 +44,6 @@ pub(in crate::cpu) enum Source {
     NewTape(usize),
 }
 
-/// The body's work falls into `rows` independent blocks, so each of `threads` threads runs the
-/// whole loop on some of them.
-#[derive(Clone, Copy)]
-pub(in crate::cpu) struct RowBlocks {
-    pub rows: usize,
-    pub threads: usize,
-}
-
-impl Sequence {
-    #[inline]
-    fn tensor_entry(&self, addresses: &Addresses, position: usize) -> *mut u8 {
-        addresses.of(&self.whole).wrapping_offset(position as isize * self.whole.strides[0])
-    }
-}
-
 impl Repeat {
     /// # Safety
     /// The module's contract holds.
@@ -66,14 +55,9 @@ impl Repeat {
         // SAFETY: the count and the steps are i64 scalars; the rest is the caller's.
         unsafe {
             let count = addresses.of(&self.count).cast::<i64>().read();
-            let steps = self.span.steps(count).and_then(|count| match self.blocks {
-                Some(blocks) => {
-                    pool::run(blocks.threads, |thread| {
-                        self.run_rows(addresses, count, blocks, thread)
-                    });
-                    Ok(count)
-                }
-                None => self.run_whole(addresses, tapes, count),
+            let steps = self.span.steps(count).and_then(|count| match self.threads {
+                1 => self.run_steps(addresses, tapes, addresses.get(self.scratch), 0..count, count),
+                _ => self.run_shared(addresses, count),
             });
             let steps = steps.map_err(|error| error.at(&self.origin))?;
             addresses.of(&self.steps).cast::<i64>().write(steps as i64);
@@ -81,18 +65,22 @@ impl Repeat {
         Ok(())
     }
 
+    /// Runs some `steps` out of `count`. Returns the steps taken, had the others run too.
+    ///
     /// # Safety
-    /// The module's contract holds, and `count` is within the span.
-    unsafe fn run_whole(
+    /// The module's contract holds, `count` is within the span, and `scratch` fits the body.
+    unsafe fn run_steps(
         &self,
         addresses: &mut Addresses,
         tapes: &mut Tapes,
+        scratch: *mut u8,
+        steps: Range<usize>,
         count: usize,
     ) -> Result<usize, Error> {
         let (position, more) = (Cell::new(0_i64), Cell::new(true));
         addresses.set(self.position, position.as_ptr().cast());
         self.more.iter().for_each(|&buffer| addresses.set(buffer, more.as_ptr().cast()));
-        self.body.enter(addresses.get(self.scratch), addresses);
+        self.body.enter(scratch, addresses);
 
         let mut handles = SmallVec::<[i64; 32]>::new();
         for Sequence { whole, source, .. } in
@@ -112,13 +100,13 @@ impl Repeat {
             });
         }
         let kept = tapes.len();
-        for step in 0..count {
+        for step in steps {
             let at = self.span.direction.position(step, count);
             position.set(at as i64);
             let mut handles = handles.iter();
             for sequence in &self.sequences {
                 let entry = match sequence.source {
-                    Source::Tensor => sequence.tensor_entry(addresses, at),
+                    Source::Tensor => addresses.at(&sequence.whole, &[at]),
                     Source::Tape(bytes) | Source::NewTape(bytes) => {
                         tapes.entry(*handles.next().expect("one for each tape"), at, bytes)?
                     }
@@ -138,28 +126,30 @@ impl Repeat {
     }
 
     /// # Safety
-    /// As for [`Self::run_whole`], and each thread is given its own number.
-    unsafe fn run_rows(&self, shared: &Addresses, count: usize, blocks: RowBlocks, thread: usize) {
+    /// The module's contract holds, `count` is within the span, and the steps are independent.
+    unsafe fn run_shared(&self, shared: &Addresses, count: usize) -> Result<usize, Error> {
         thread_local! {
-            static OWN: Cell<Addresses> = Cell::default();
+            static OWN: Cell<(Addresses, Tapes)> = Cell::default();
         }
-        let mut addresses = OWN.try_with(Cell::take).unwrap_or_default();
-        addresses.copy_from(shared);
-        let position = Cell::new(0_i64);
-        addresses.set(self.position, position.as_ptr().cast());
-        self.body
-            .enter(shared.get(self.scratch).wrapping_add(thread * self.body.bytes), &mut addresses);
-        let rows = pool::share(blocks.rows, thread, blocks.threads);
-        for step in 0..count {
-            let at = self.span.direction.position(step, count);
-            position.set(at as i64);
-            self.sequences.iter().for_each(|s| addresses.set(s.cursor, s.tensor_entry(shared, at)));
-            for step in &self.body.steps {
-                // SAFETY: lowering proved that different blocks touch different memory.
-                unsafe { step.run_rows(&addresses, rows.clone(), blocks.rows) };
+        // The error of the earliest steps, which is the one that a single thread would meet.
+        let failure = Mutex::new(None::<(usize, Error)>);
+        pool::run(self.threads, |thread| {
+            let (mut addresses, mut tapes) = OWN.try_with(Cell::take).unwrap_or_default();
+            addresses.copy_from(shared);
+            let scratch = shared.get(self.scratch).wrapping_add(thread * self.body.bytes);
+            let steps = pool::share(count, thread, self.threads);
+            // SAFETY: each thread has its own scratch memory, and its own entries of the outputs.
+            let outcome =
+                unsafe { self.run_steps(&mut addresses, &mut tapes, scratch, steps, count) };
+            if let (Err(error), Ok(mut first)) = (outcome, failure.lock())
+                && first.as_ref().is_none_or(|(earlier, _)| thread < *earlier)
+            {
+                *first = Some((thread, error));
             }
-        }
-        let _ = OWN.try_with(|slot| slot.set(addresses));
+            tapes.truncate(0);
+            let _ = OWN.try_with(|slot| slot.set((addresses, tapes)));
+        });
+        failure.into_inner().ok().flatten().map_or(Ok(count), |(_, error)| Err(error))
     }
 }
 

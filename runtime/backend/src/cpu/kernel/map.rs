@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::memory::{Scratch, for_each_index};
 use super::tile::{Routine, Strip, Tile};
-use super::{Addresses, Memory, Touch, pool};
+use super::{Addresses, Memory, pool};
 use crate::cpu::view::{Buffer, View};
 
 /// The bytes that a tile's registers may take together, and that one of them may.
@@ -98,7 +98,6 @@ pub(in crate::cpu) struct Instruction {
 /// A view that a kernel uses.
 pub(in crate::cpu) struct Access {
     pub view: View,
-    pub written: bool,
     /// How much further on each part of the kernel finds it.
     pub part_stride: isize,
 }
@@ -173,14 +172,8 @@ impl Map {
         Self { accesses, tiling, instructions, parts, threads, cost }
     }
 
-    pub(super) fn rows(&self) -> usize {
-        self.accesses[0].view.shape[0]
-    }
-
-    pub(super) fn touches(&self) -> impl Iterator<Item = (&View, Touch)> {
-        self.accesses
-            .iter()
-            .map(|x| (&x.view, if x.written { Touch::WritesRows } else { Touch::ReadsRows }))
+    pub(super) fn views(&self) -> impl Iterator<Item = &View> {
+        self.accesses.iter().map(|access| &access.view)
     }
 
     /// # Safety
@@ -192,7 +185,11 @@ impl Map {
             for part in pool::share(parts, thread, self.threads) {
                 // SAFETY: parts write different rows, or totals of their own.
                 unsafe {
-                    self.run_rows(addresses, pool::share(self.rows(), part, parts), totals(part))
+                    self.run_rows(
+                        addresses,
+                        pool::share(self.accesses[0].view.shape[0], part, parts),
+                        totals(part),
+                    )
                 };
             }
         });
@@ -200,7 +197,7 @@ impl Map {
 
     /// # Safety
     /// The module's contract holds, and no other thread touches what these rows write.
-    pub(super) unsafe fn run_rows(&self, addresses: &Addresses, range: Range<usize>, part: usize) {
+    unsafe fn run_rows(&self, addresses: &Addresses, range: Range<usize>, part: usize) {
         let Tiling { rows: height, columns: width, registers, register_bytes, .. } = self.tiling;
         let (outer, rows, columns) = match &self.accesses[0].view.shape[..] {
             [_] => (&[][..], 0..1, range.clone()),

@@ -20,11 +20,9 @@ mod reduce;
 mod tapes;
 mod tile;
 
-use std::ops::Range;
-
 use tracewright_graph::{Error, Type};
 
-pub(super) use self::control::{Choice, Repeat, RowBlocks, Sequence, Source};
+pub(super) use self::control::{Choice, Repeat, Sequence, Source};
 pub(super) use self::copy::copy;
 pub(super) use self::elementwise::{elementwise, weight};
 pub(super) use self::indexed::{Check, Indexed, Transfer};
@@ -59,16 +57,12 @@ pub(super) enum Step {
     Choice(Box<Choice>),
 }
 
-/// How a step that works row by row uses a view.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Touch {
-    /// Each row of work reads the same entry of the view's axis 0.
-    ReadsRows,
-    WritesRows,
-    ReadsAll,
-}
-
 impl Block {
+    /// About how many nanoseconds the steps take.
+    pub fn cost(&self) -> usize {
+        self.steps.iter().map(Step::cost).fold(0, usize::saturating_add)
+    }
+
     /// Gives each temporary its address in `scratch`.
     fn enter(&self, scratch: *mut u8, addresses: &mut Addresses) {
         self.temporaries
@@ -116,59 +110,24 @@ impl Step {
         Ok(())
     }
 
-    /// Runs some of the step's [`rows`](Self::rows), counted in `blocks` equal blocks.
-    ///
-    /// # Safety
-    /// The module's contract holds, and no other thread touches what those rows write.
-    #[inline]
-    unsafe fn run_rows(&self, addresses: &Addresses, range: Range<usize>, blocks: usize) {
-        let rows = |all: usize| {
-            if all == blocks { range } else { all / blocks * range.start..all / blocks * range.end }
-        };
-        // SAFETY: the caller's.
-        unsafe {
-            match self {
-                Self::Map(map) => map.run_rows(addresses, rows(map.rows()), 0),
-                Self::Matmul(matmul) => matmul.run_rows(addresses, rows(matmul.rows())),
-                _ => unreachable!("only steps with rows are divided"),
-            }
-        }
-    }
-
-    /// The extent of the axis along which the work divides, for the steps that have one.
-    pub fn rows(&self) -> Option<usize> {
-        match self {
-            Self::Map(map) => Some(map.rows()),
-            Self::Matmul(matmul) => Some(matmul.rows()),
-            _ => None,
-        }
-    }
-
-    /// The views of a step that has [`rows`](Self::rows).
-    pub fn touches(&self) -> Vec<(&View, Touch)> {
-        match self {
-            Self::Map(map) => map.touches().collect(),
-            Self::Matmul(matmul) => matmul.touches().collect(),
-            _ => Vec::new(),
-        }
-    }
-
-    /// About how many nanoseconds a step that has [`rows`](Self::rows) takes.
-    pub fn cost(&self) -> usize {
-        match self {
+    /// About how many nanoseconds the step takes.
+    fn cost(&self) -> usize {
+        const START: usize = 30;
+        START.saturating_add(match self {
             Self::Map(map) => map.cost,
             Self::Matmul(matmul) => matmul.cost,
+            Self::Repeat(repeat) => repeat.cost,
+            Self::Choice(choice) => choice.arms[0].cost().min(choice.arms[1].cost()),
             _ => 0,
-        }
+        })
     }
 
     /// Visits each buffer that the step uses, inside bodies too.
     pub fn buffers(&self, visit: &mut dyn FnMut(Buffer)) {
         let mut views = |views: &[View]| views.iter().for_each(|view| visit(view.buffer));
         match self {
-            Self::Map(_) | Self::Matmul(_) => {
-                self.touches().iter().for_each(|(view, _)| visit(view.buffer))
-            }
+            Self::Map(map) => map.views().for_each(|view| visit(view.buffer)),
+            Self::Matmul(matmul) => matmul.views().for_each(|view| visit(view.buffer)),
             Self::Check(check) => visit(check.view.buffer),
             Self::Indexed(indexed) => views(&indexed.views),
             Self::Iota(view) => visit(view.buffer),

@@ -3,8 +3,7 @@
 use tracewright_graph::{Branch, DType, Graph, Loop, Node, Op, Scalar, Type};
 
 use super::Lowerer;
-use super::rows::independent_rows;
-use crate::cpu::kernel::{Choice, Repeat, RowBlocks, Sequence, Source, Step, threads_for};
+use crate::cpu::kernel::{Choice, Repeat, Sequence, Source, Step, threads_for};
 use crate::cpu::view::{View, stored};
 
 impl Lowerer {
@@ -61,15 +60,17 @@ impl Lowerer {
         let outputs: Vec<_> = [more.clone()].into_iter().chain(outputs).collect();
         let block = self.block(body, &inputs, &outputs, ins.constants);
 
-        let plain =
-            more.is_none() && sequences.iter().all(|sequence| sequence.source == Source::Tensor);
-        let blocks = independent_rows(&block.steps).filter(|_| plain).and_then(|rows| {
-            let cost = block.steps.iter().map(Step::cost).sum::<usize>();
-            let threads = threads_for(cost.saturating_mul(count.or(repeat.span.length)?)).min(rows);
-            (threads > 1).then_some(RowBlocks { rows, threads })
-        });
-        let scratch =
-            self.allocate(block.bytes.saturating_mul(blocks.map_or(1, |blocks| blocks.threads)));
+        let steps = count.or(repeat.span.length).unwrap_or(1);
+        let cost = block.cost().saturating_mul(steps);
+        let independent = repeat.carries == 0
+            && more.is_none()
+            && sequences.iter().all(|s| s.source == Source::Tensor);
+        let threads = if independent && !repeat.has_tapes() {
+            threads_for(cost).min(steps).max(1)
+        } else {
+            1
+        };
+        let scratch = self.allocate(block.bytes.saturating_mul(threads));
         self.push(Step::Repeat(Box::new(Repeat {
             span: repeat.span,
             count: args.control,
@@ -80,7 +81,8 @@ impl Lowerer {
             keeps_tapes: body.outputs().iter().any(|&output| body.ty(output).is_tape()),
             body: block,
             scratch,
-            blocks,
+            threads,
+            cost,
             origin: node.origin.clone(),
         })));
     }

@@ -189,12 +189,9 @@ pub(super) fn compile(mut formula: Formula, parts: Option<usize>, cost: usize) -
     }
 
     let Code { tiling, instructions, registers, .. } = code;
-    let access = |view| Access { view, written: false, part_stride: 0 };
+    let access = |view| Access { view, part_stride: 0 };
     let mut accesses: Vec<_> = views.into_iter().map(access).collect();
-    formula.writes.iter().for_each(|&(_, view)| accesses[view].written = true);
-    for sum in sums {
-        (accesses[sum.view].written, accesses[sum.view].part_stride) = (true, sum.part_stride);
-    }
+    sums.iter().for_each(|sum| accesses[sum.view].part_stride = sum.part_stride);
     Map::new(accesses, tiling.sized(registers, widest), instructions, parts, cost)
 }
 

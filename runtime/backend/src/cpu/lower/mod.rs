@@ -6,7 +6,6 @@ mod formula;
 mod map;
 mod matmul;
 mod place;
-mod rows;
 
 use rustc_hash::FxHashMap;
 use tracewright_graph::{DType, Error, Graph, Node, Op, Scalar, Type, Update, Value};

@@ -15,7 +15,7 @@ use tracewright_graph::{DType, Product};
 use self::part::{Part, Typed};
 use super::memory::for_each_index;
 use super::tile::Strip;
-use super::{Addresses, Touch, pool};
+use super::{Addresses, pool};
 use crate::cpu::view::View;
 
 /// The vector registers' size in bytes, and their number.
@@ -91,23 +91,15 @@ impl Matmul {
         }
     }
 
-    pub(super) fn rows(&self) -> usize {
-        self.out.shape[0]
-    }
-
-    pub(super) fn touches(&self) -> impl Iterator<Item = (&View, Touch)> {
-        let rows = [&self.a].into_iter().chain(&self.addend).map(|view| (view, Touch::ReadsRows));
-        rows.chain([(&self.b, Touch::ReadsAll), (&self.out, Touch::WritesRows)])
-    }
-
-    fn columns(&self) -> usize {
-        self.out.shape[self.out.shape.len() - 1]
+    pub(super) fn views(&self) -> impl Iterator<Item = &View> {
+        [&self.a, &self.b, &self.out].into_iter().chain(&self.addend)
     }
 
     /// # Safety
     /// The module's contract holds.
     pub(super) unsafe fn run(&self, addresses: &Addresses) {
-        let (rows, n, threads) = (self.rows(), self.columns(), self.threads);
+        let (shape, threads) = (&self.out.shape, self.threads);
+        let (rows, n) = (shape[0], shape[shape.len() - 1]);
         let (width, gather) = match self.method {
             Method::Tiles { width, gather, .. } => (width, gather),
             Method::Dots => (1, false),
@@ -127,15 +119,10 @@ impl Matmul {
         });
     }
 
+    /// `first` is along axis 0, and `columns` starts a panel.
+    ///
     /// # Safety
-    /// The module's contract holds, and no other thread touches these rows of the result.
-    pub(super) unsafe fn run_rows(&self, addresses: &Addresses, rows: Range<usize>) {
-        // SAFETY: the caller's.
-        unsafe { self.run_part(addresses, rows, 0..self.columns()) };
-    }
-
-    /// # Safety
-    /// As for [`Self::run_rows`], where `first` is along axis 0 and `columns` starts a panel.
+    /// The module's contract holds, and no other thread touches this part of the result.
     unsafe fn run_part(&self, addresses: &Addresses, first: Range<usize>, columns: Range<usize>) {
         let batch = self.out.shape.len() - 2;
         let rows = if batch == 0 { first.clone() } else { 0..self.out.shape[batch] };
