@@ -7,6 +7,7 @@ mod known_values;
 mod models;
 mod nn;
 mod ops;
+mod passes;
 mod programs;
 mod scan_errors;
 mod scans;

@@ -106,7 +106,7 @@ fn programs_with_empty_tensors_run_alike_on_both_paths() {
 
 #[test]
 fn tiled_and_threaded_programs_run_alike_on_both_paths() {
-    each_program(12, &[32, 37, 9], with_gradient_agrees_with_plain);
+    each_program(12, &[32, 37, 8], with_gradient_agrees_with_plain);
 }
 
 #[test]

@@ -10,6 +10,9 @@ use crate::cpu::view::View;
 /// With this few rows, packing a transposed right side would cost more than the product.
 const FEW_ROWS: usize = 3;
 
+/// With more rows than this, copying each block of the right side before its use pays for itself.
+const GATHER_ROWS: usize = 24;
+
 /// With more rows than this, packing all of the right side first pays for itself.
 const MANY_ROWS: usize = 192;
 
@@ -68,7 +71,7 @@ impl Lowerer {
             let cached = k * b.strides[rows].unsigned_abs() <= CACHED_BYTES;
             if whole && (cached || m <= MANY_ROWS && !invariant) {
                 let panel_stride = (width * ty.dtype.size()) as isize;
-                Method::Tiles { width, panel_stride, gather: !cached && m > 2 * FEW_ROWS }
+                Method::Tiles { width, panel_stride, gather: !cached && m > GATHER_ROWS }
             } else {
                 b = self.prepared(&b, width, invariant, |this| this.packed(&b, width));
                 let panel_stride = b.strides.remove(rows);
