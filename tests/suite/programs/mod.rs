@@ -12,9 +12,22 @@ fn each_program(usual: i64, extents: &[usize], check: impl Fn(&Program, &[Array]
     for seed in 0..count {
         let (program, mut dice) = (program(seed, extents), Dice::new(!seed));
         let inputs = random_like(&program.graph, &mut dice);
+        if is_chaotic(&program.graph, &inputs) {
+            continue;
+        }
         let check = std::panic::AssertUnwindSafe(|| check(&program, &inputs, &mut dice));
         assert!(std::panic::catch_unwind(check).is_ok(), "seed {seed}:\n{}", program.graph);
     }
+}
+
+/// Whether rounding alone changes the results, as when nested loops make a sum grow past all
+/// precision. Such a program proves nothing.
+fn is_chaotic(graph: &Graph, inputs: &[Array]) -> bool {
+    let nudge = |x: &Array| {
+        Array::from_vec(x.to_vec::<f64>().iter().map(|x| x + 1e-15).collect(), &x.ty().shape)
+    };
+    let loss = |inputs: &[Array]| evaluate(graph, inputs).unwrap()[0].to_vec::<f64>()[0];
+    (loss(inputs) - loss(&inputs.iter().map(nudge).collect::<Vec<_>>())).abs() > 1e-12
 }
 
 fn random_like(graph: &Graph, dice: &mut Dice) -> Vec<Array> {
