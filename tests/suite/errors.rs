@@ -108,3 +108,8 @@ fn a_number_that_does_not_fit_is_an_error_even_as_an_argument() {
         assert_fails(ErrorKind::DType, &["does not fit in u8"], || add(&bytes, &Tensor::from(300)));
     });
 }
+
+#[test]
+fn a_gradient_with_respect_to_no_float_is_an_error() {
+    assert_fails(ErrorKind::DType, &["no float"], || grad(|x| x * 1.0, &Tensor::from(3)));
+}

@@ -98,13 +98,21 @@ refused! {
         let mut h = xs.at(0);
         for x in scan(xs) { h = Tensor::concat([&h, &x], 0); }
     }
-    a_carry_that_keeps_growing: Shape ["`h`", "keeps growing"] |xs| {
+    a_carry_that_gains_an_axis: Shape ["`h`", "f64[2] to f64[1, 2]"] |xs| {
         let mut h = xs.at(0);
         for _ in scan(xs) { h = h.unsqueeze(0); }
     }
-    widening_that_would_change_a_sum: Shape ["`h` grows from [] to [2]"] |xs| {
+    widening_that_would_change_a_sum: Shape ["`h` grows from f64[] to f64[2]"] |xs| {
         let mut h = Tensor::from(1.0);
         for x in scan(xs) { h = h.sum() + x; }
+    }
+    widening_that_would_change_a_division: Shape ["`h` grows from i64[] to f64[]"] |xs| {
+        let mut h = Tensor::from(7);
+        for x in scan(xs) { h = h / 2 + x.sum(); }
+    }
+    widening_that_would_change_a_count: Shape ["`h` grows"] |xs| {
+        let mut h = Tensor::from(7.0);
+        for x in scan(xs) { h = h / h.shape().iter().product::<usize>() as f64 + x; }
     }
     two_pushes: Trace ["one push"] |xs| {
         let mut all = Stack::new();

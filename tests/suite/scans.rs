@@ -306,3 +306,59 @@ fn graph_size_does_not_depend_on_the_number_of_steps() {
     };
     assert_eq!(sizes(10), sizes(1000));
 }
+
+#[test]
+fn a_stack_of_plain_numbers_keeps_their_precision() {
+    let tick = |t: &Tensor, _: Tensor| (t + 1.0, t + 1.0);
+    let (_, times) = fold(Tensor::from(1e9), 0..2, |t, i| tick(&t, i));
+    assert_values(&times, &[1e9 + 1.0, 1e9 + 2.0]);
+}
+
+#[test]
+fn steps_that_are_not_taken_add_nothing_to_a_gradient() {
+    #[model]
+    fn walk(w: &Tensor, n: &Tensor) -> Tensor {
+        let mut h = w.clone();
+        for _ in scan(0..5).take(n) {
+            h += w.sqrt();
+        }
+        h + w.sqrt().maximum(1.0)
+    }
+
+    on_both_paths(|| assert_values(&walk::grad(&Tensor::from(0.0), &Tensor::from(0)), &[1.0]));
+}
+
+/// The loops' bodies may not make a value as large as the table, except by changing it in place.
+#[test]
+fn indexing_a_carry_costs_only_what_is_indexed() {
+    const ROWS: usize = 50_000;
+
+    #[model]
+    fn fill(start: &Tensor) -> Tensor {
+        let mut table = start.clone();
+        for i in scan(1..table.dim(0)) {
+            let pair = table.at((&(i - 1), &Tensor::arange(2))).sum();
+            table = table.set_at((&i, 0), (table.at((&(i - 1), 1)) + pair).sin());
+            table = table.set_at((&i, &(Tensor::arange(2) + 1)), 0.1 * pair).add_at((&i, 2..), 0.5);
+        }
+        table.sum()
+    }
+
+    let few = sample(&[4, 3], 0);
+    let run = || fill::value_and_grad(&few);
+    assert_same(&run(), &tracewright::__private::plainly(run));
+    let many = sample(&[ROWS, 3], 0);
+    let gradient = fill::grad(&many);
+    assert_eq!(gradient.at((1.., ..)).abs().max().item::<f64>(), 0.0);
+    let text = fill::graph(&many).gradient().optimised().to_string();
+    let whole = |line: &&str| {
+        line.starts_with("    %")
+            && [ROWS, 3 * ROWS].iter().any(|n| line.contains(&format!("[{n}")))
+    };
+    for line in text.lines().filter(whole) {
+        assert!(
+            ["loop", "reshape", "set_at", "add_at"].iter().any(|op| line.contains(op)),
+            "{line}"
+        );
+    }
+}

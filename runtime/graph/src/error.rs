@@ -110,7 +110,9 @@ impl Error {
     }
 
     pub fn index_out_of_range(op: &str, index: i64, axis: usize, shape: &[usize]) -> Self {
-        let message = format!("`{op}`: index {index} is out of range for axis {axis} of {shape:?}");
+        let also = if op == "take" { " (or `at`)" } else { "" };
+        let message =
+            format!("`{op}`{also}: index {index} is out of range for axis {axis} of {shape:?}");
         Self::new(ErrorKind::Index, message)
     }
 

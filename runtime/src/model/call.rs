@@ -66,10 +66,7 @@ pub(crate) fn call_on_owned<A: Arguments, R: Tree, F: Fn(&mut A::Owned) -> R>(
     let found = find(model, signature, &slots(&mut args));
     let entry = match found {
         Some(entry) => entry,
-        None => {
-            let traced = trace(signature, &mut args, &body);
-            compile(model, signature, &slots(&mut args), traced)
-        }
+        None => find_or_compile(model, signature, &mut args, &body),
     };
     let mut result: R = entry.compiled.result().duplicate_as();
     entry.compiled.run(signature.name, &mut slots(&mut args), &mut result);
@@ -119,6 +116,26 @@ fn outline(signature: &Signature, slots: &[Slot]) -> Outline {
     named.map(|(name, slot)| Outline::of(name, slot.tree(), Reach::All)).collect()
 }
 
+/// The plan for arguments that the cache did not know. Tracing may create a deferred part of one,
+/// such as a new optimiser's moments, and the cache may know them then.
+#[cold]
+#[track_caller]
+fn find_or_compile<A: Arguments, R: Tree>(
+    model: TypeId,
+    signature: &Signature,
+    args: &mut A,
+    body: &impl Fn(&mut A::Owned) -> R,
+) -> Arc<Entry> {
+    loop {
+        if let Some(traced) = try_trace(signature, args, body) {
+            return compile(model, signature, &slots(args), traced);
+        }
+        if let Some(entry) = find(model, signature, &slots(args)) {
+            return entry;
+        }
+    }
+}
+
 /// Records `body` in a trace of its own.
 #[cold]
 #[track_caller]
@@ -128,20 +145,32 @@ pub(super) fn trace<A: Arguments, R: Tree>(
     body: &impl Fn(&mut A::Owned) -> R,
 ) -> Traced {
     loop {
-        let before = outline(signature, &slots(args));
-        let region = Region::isolated();
-        let mut owned = args.to_owned();
-        let inputs = declare(&region, &mut owned);
-        let result = Box::new(body(&mut owned));
-        let mut written = Vec::new();
-        A::written(&mut owned, &mut written);
-        let slots = slots(args);
-        // Otherwise the body created a deferred part of an argument, which is no input here.
-        if before.difference(&outline(signature, &slots), &[Aspect::Structure]).is_none() {
-            let after = after(signature, &slots, inputs.clone(), &written);
-            return Traced::new(region, &inputs, &after, result);
+        if let Some(traced) = try_trace(signature, args, body) {
+            return traced;
         }
     }
+}
+
+/// `None` if the body created a deferred part of an argument, which is no input of this trace.
+#[track_caller]
+fn try_trace<A: Arguments, R: Tree>(
+    signature: &Signature,
+    args: &mut A,
+    body: &impl Fn(&mut A::Owned) -> R,
+) -> Option<Traced> {
+    let before = outline(signature, &slots(args));
+    let region = Region::isolated();
+    let mut owned = args.to_owned();
+    let inputs = declare(&region, &mut owned);
+    let result = Box::new(body(&mut owned));
+    let mut written = Vec::new();
+    A::written(&mut owned, &mut written);
+    let slots = slots(args);
+    if before.difference(&outline(signature, &slots), &[Aspect::Structure]).is_some() {
+        return None;
+    }
+    let after = after(signature, &slots, inputs.clone(), &written);
+    Some(Traced::new(region, &inputs, &after, result))
 }
 
 /// Replaces each tensor of `owned` with an input of `region`, and returns the inputs.

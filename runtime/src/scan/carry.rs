@@ -3,10 +3,10 @@
 //! `Tensor::from(0.0)` may become an `f32[3]` in the first step. Then the loop starts from an
 //! `f32[3]` of zeros, and its body is traced again.
 
-use tracewright_graph::{DType, Error, ErrorKind, Graph, Op, Reduction, Type};
+use rustc_hash::FxHashSet;
+use tracewright_graph::{Binary, DType, Error, ErrorKind, Graph, Op, Reduction, Type};
 
 use crate::Tensor;
-use crate::tensor::broadcast;
 
 /// The type of a carry.
 #[derive(Clone, PartialEq)]
@@ -32,7 +32,8 @@ impl Form {
             true => (next.ty.dtype, next.weak),
             false => (self.ty.dtype, self.weak),
         };
-        let shape = broadcast(&self.ty.shape, &next.ty.shape).unwrap_or(self.ty.shape.clone());
+        // Only a scalar may grow: the axes of anything else would change their meaning.
+        let shape = if self.ty.shape.is_empty() { &next.ty.shape } else { &self.ty.shape }.clone();
         Self { weak: weak && shape.is_empty(), ty: Type::new(dtype, shape) }
     }
 
@@ -44,7 +45,8 @@ impl Form {
             (false, _) => ErrorKind::Shape,
         };
         let message = format!(
-            "`{path}` must keep its type through a `scan`, but a step changes it from {} to {}",
+            "`{path}` must keep its type through a `scan`, but a step changes it from {} to {}; give it \
+             its final type before the loop",
             self.ty, next.ty
         );
         Err(Error::new(kind, message))
@@ -57,11 +59,14 @@ impl Form {
     }
 }
 
-/// How many elements each operation in `body` counts, adds up or lines up.
+/// How many elements each operation in `body` counts, adds up or lines up, a 0 for each integer
+/// division, and the constants, in which a shape that was read on the host would show.
 ///
-/// Widening a carry repeats its first value. That changes no result unless it changes one of these.
+/// Widening a carry repeats or converts its first value. That changes no result unless it changes
+/// one of these.
 pub(super) fn tallies(body: &Graph) -> Vec<usize> {
-    let mut all = Vec::new();
+    let (mut all, mut constants) = (Vec::new(), Vec::new());
+    let operands: FxHashSet<_> = body.nodes().iter().flat_map(|node| node.args.clone()).collect();
     for node in body.nodes() {
         let shape = |value| &body.ty(value).shape;
         match &node.op {
@@ -71,6 +76,10 @@ pub(super) fn tallies(body: &Graph) -> Vec<usize> {
             Op::Matmul(_) => all.extend(shape(node.args[0]).last()),
             &(Op::Concat(axis) | Op::Scatter(axis, _)) => all.push(shape(node.result())[axis]),
             &Op::Iota(length) => all.push(length),
+            Op::Binary(Binary::Div) if body.ty(node.result()).dtype.is_int() => all.push(0),
+            Op::Full(value, _) if operands.contains(&node.result()) => {
+                constants.push((value.to_f64() as f32).to_bits() as usize)
+            }
             Op::Loop(repeat) => {
                 all.extend(repeat.span.length.into_iter().chain(tallies(&repeat.body)))
             }
@@ -79,5 +88,7 @@ pub(super) fn tallies(body: &Graph) -> Vec<usize> {
         }
     }
     all.retain(|&count| count != 1);
-    all
+    constants.sort_unstable();
+    constants.dedup();
+    [all, constants].concat()
 }

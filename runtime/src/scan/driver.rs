@@ -15,11 +15,8 @@ use crate::error::{OrRaise, raise, refuse};
 use crate::trace::{self, Capture, Region};
 use crate::transform::Program;
 use crate::tree::walk::{self, Reach};
-use crate::tree::{Aspect, Outline, is_float};
-use crate::{DType, Tensor, Tree};
-
-/// Each pass but the last widens some carry, and a chain of carries can need a pass for each.
-const SPARE_PASSES: usize = 8;
+use crate::tree::{Aspect, Outline};
+use crate::{Tensor, Tree};
 
 /// Traces one loop, whose items are `T`.
 pub struct Driver<T> {
@@ -71,7 +68,7 @@ struct State {
     /// The form of each tensor in `initial`, unless the body leaves it alone.
     carries: Vec<Option<Form>>,
     passes: usize,
-    /// The first carry whose shape grew, and the body's tallies before it did.
+    /// The first carry that grew or became a float, and the body's tallies before it did.
     narrow: Option<(usize, Vec<usize>)>,
 }
 
@@ -144,7 +141,7 @@ impl Tracer {
 
     /// The state's tensors after the loop, and then the stacked `entries`.
     #[track_caller]
-    fn record(&self, pass: Pass, outputs: &[Tensor], mut entries: Vec<Tensor>) -> Vec<Tensor> {
+    fn record(&self, pass: Pass, outputs: &[Tensor], entries: Vec<Tensor>) -> Vec<Tensor> {
         let Pass { body, state, .. } = pass;
         let mut results = tensors(&state.initial);
         let paths: Vec<_> = state.outline.tensor_paths().collect();
@@ -156,20 +153,16 @@ impl Tracer {
             form.check(&Form::of(&outputs[i]), paths[i]).or_raise();
             next.push(form.convert(&outputs[i]));
         }
-        // Only a scalar can be weak, so a stack of plain numbers has the default type.
-        for entry in entries.iter_mut().filter(|entry| entry.is_weak() && is_float(entry)) {
-            *entry = Tensor::cast(entry, DType::F32);
-        }
         let go_on = Tensor::from_weak(Scalar::Bool(true));
         let body = body.finish(&Roles::new(go_on, next, entries).into_vec());
         if let Some((i, narrow)) = &state.narrow
             && *narrow != tallies(&body.graph)
         {
-            let (path, from) = (paths[*i], &results[*i].ty().shape);
-            let to = &outputs[*i].ty().shape;
+            let (path, from) = (paths[*i], results[*i].ty());
+            let to = outputs[*i].ty();
             let message = format!(
                 "`{path}` grows from {from} to {to} in the first step of a `scan`, and the step's \
-                 result depends on which shape it has; give it the shape {to} before the loop"
+                 result depends on which type it has; make it {to} before the loop"
             );
             raise(Error::new(ErrorKind::Shape, message));
         }
@@ -247,20 +240,15 @@ impl State {
     /// Takes `carries` for the next pass, and discards the `body` of this one.
     #[track_caller]
     fn adopt(&mut self, carries: Vec<Option<Form>>, body: Region) {
-        let shape = |form: &Option<Form>| form.as_ref().map(|form| form.ty.shape.clone());
+        let shape = |form: &Option<Form>| {
+            form.as_ref().map(|form| (form.ty.shape.clone(), form.ty.dtype.is_float()))
+        };
         let grew = |(old, new)| shape(old).zip(shape(new)).is_some_and(|(old, new)| old != new);
         let grown = self.carries.iter().zip(&carries).position(grew);
         if let (None, Some(i)) = (&self.narrow, grown) {
             self.narrow = Some((i, tallies(&body.finish(&[]).graph)));
         }
         self.passes += 1;
-        if self.passes > carries.len() + SPARE_PASSES {
-            let changed = self.carries.iter().zip(&carries).position(|(old, new)| old != new);
-            let path = self.outline.tensor_paths().nth(changed.unwrap_or(0)).unwrap_or_default();
-            let message =
-                format!("`{path}` must keep its shape through a `scan`, but keeps growing");
-            raise(Error::new(ErrorKind::Shape, message));
-        }
         self.carries = carries;
     }
 }

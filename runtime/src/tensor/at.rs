@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range};
 
-use tracewright_graph::{DType, ErrorKind, Op, Shape, Update};
+use tracewright_graph::{DType, ErrorKind, Op, Scalar, Shape, Type, Update};
 
 use super::axes::from_end;
 use super::index::{Index, Indices, Pick};
@@ -90,12 +90,13 @@ impl Tensor {
     }
 }
 
-/// Checked indices: a slice of each axis, and then perhaps a gather.
+/// Checked indices: perhaps a gather, and then a slice of each axis. In that order a step of a
+/// loop touches only the rows that it names, and so does its gradient.
 struct Selection {
     name: &'static str,
-    /// What is kept of each indexed axis. An integer keeps one entry, and a tensor all.
-    cuts: Vec<Range<usize>>,
     points: Option<Points>,
+    /// What is kept of the leading axes of what was gathered. An integer keeps one entry.
+    cuts: Vec<Range<usize>>,
     /// The shape of the part.
     shape: Shape,
 }
@@ -133,29 +134,56 @@ impl Selection {
         if let (Some(&(first, _)), Some(&(last, _))) = (tensors.first(), tensors.last()) {
             let apart = kept.iter().any(|axis| (first..last).contains(axis));
             let start = if apart { 0 } else { first };
-            let picked = points.insert(Points::new(name, x, &tensors, start)).positions.shape();
             let before = kept.partition_point(|&axis| axis < start);
-            shape.splice(before..before, picked.iter().copied());
+            // Integers beside the tensors are part of the same points.
+            let is_one = |axis: &usize| matches!(picks.get(*axis), Some(Pick::One(_)));
+            let ones = (0..first).rev().take_while(is_one).chain((last + 1..).take_while(is_one));
+            let ones: Vec<_> = ones
+                .chain((first..last).filter(is_one))
+                .map(|axis| (axis, cuts[axis].start))
+                .collect();
+            let picked = points.insert(Points::new(name, x, &tensors, &ones, start));
+            shape.splice(before..before, picked.positions.shape().iter().copied());
+            cuts = picked
+                .order
+                .iter()
+                .map(|&axis| cuts.get(axis).cloned().unwrap_or(0..x.shape()[axis]))
+                .collect();
+            cuts.splice(picked.axes.clone(), std::iter::once(0..picked.positions.elements()));
         }
-        Self { name, cuts, points, shape: shape[..].into() }
+        Self { name, points, cuts, shape: shape[..].into() }
+    }
+
+    #[track_caller]
+    fn gather(&self, x: &Tensor) -> Tensor {
+        let Some(points) = &self.points else { return x.clone() };
+        let (merged, positions) = points.operands(x);
+        Tensor::apply(Op::Gather(points.axes.start), &[&merged, &positions])
     }
 
     #[track_caller]
     fn read(&self, x: &Tensor) -> Tensor {
-        let mut part = x.clone();
+        let mut part = self.gather(x);
         for (axis, cut) in self.cuts.iter().enumerate() {
             part = part.sliced(axis, cut.start, cut.len());
-        }
-        if let Some(points) = &self.points {
-            let (merged, positions) = points.operands(&part);
-            part = Tensor::apply(Op::Gather(points.axes.start), &[&merged, &positions]);
         }
         part.reshaped(self.shape.clone())
     }
 
     #[track_caller]
     fn write(&self, x: &Tensor, update: Update, values: &Tensor) -> Tensor {
-        self.write_from(0, x, update, &values.stored_in(self.name, x, self.shape.clone()))
+        let values = values.stored_in(self.name, x, self.shape.clone());
+        let Some(points) = &self.points else { return self.write_from(0, x, update, &values) };
+        let rows = points.rows(x);
+        let rows = match update {
+            _ if rows.elements() == values.elements() => values,
+            Update::Set => self.write_from(0, &self.gather(x), Update::Set, &values),
+            Update::Add => {
+                let zeros = Tensor::filled(Scalar::Int(0), Type::new(x.dtype(), rows));
+                self.write_from(0, &zeros, Update::Set, &values)
+            }
+        };
+        points.scatter(x, update, &rows)
     }
 
     /// Updates `x`, which is already cut on the axes before `axis`.
@@ -172,33 +200,57 @@ impl Selection {
             }
             return Tensor::joined(&parts, axis);
         }
-        match (&self.points, update) {
-            (Some(points), _) => points.scatter(x, update, values),
-            (None, Update::Set) => values.reshaped(x.shape().into()),
-            (None, Update::Add) => x + values.reshaped(x.shape().into()),
+        match update {
+            Update::Set => values.reshaped(x.shape().into()),
+            Update::Add => x + values.reshaped(x.shape().into()),
         }
     }
 }
 
 impl Points {
-    /// The points that `tensors` pick on their axes of `x`, gathered at axis `start`.
+    /// The points that `tensors` and the integers `ones` pick on their axes of `x`. They take the
+    /// place of axis `start`.
     #[track_caller]
-    fn new(name: &str, x: &Tensor, tensors: &[(usize, Tensor)], start: usize) -> Self {
-        let indexed = Vec::from_iter(tensors.iter().map(|(axis, _)| *axis));
+    fn new(
+        name: &str,
+        x: &Tensor,
+        tensors: &[(usize, Tensor)],
+        ones: &[(usize, usize)],
+        start: usize,
+    ) -> Self {
+        let mut indexed = Vec::from_iter(
+            tensors.iter().map(|(axis, _)| *axis).chain(ones.iter().map(|(axis, _)| *axis)),
+        );
+        indexed.sort_unstable();
         let mut order = Vec::from_iter((0..x.rank()).filter(|axis| !indexed.contains(axis)));
-        order.splice(start..start, indexed);
+        let start = order.partition_point(|&axis| axis < start);
+        order.splice(start..start, indexed.iter().copied());
         let mut positions = tensors[0].1.clone();
-        if tensors.len() > 1 {
+        if indexed.len() > 1 {
             broadcast_shape(name, &Vec::from_iter(tensors.iter().map(|(_, indices)| indices)));
-            for (i, (axis, indices)) in tensors.iter().enumerate() {
+            let stride = |axis| {
+                indexed
+                    .iter()
+                    .filter(|&&later| later > axis)
+                    .map(|&later| x.shape()[later])
+                    .product::<usize>()
+            };
+            positions =
+                Tensor::from(ones.iter().map(|&(axis, index)| index * stride(axis)).sum::<usize>());
+            for (axis, indices) in tensors {
                 // An index past its own axis could still land inside the merged one. Looking it up
                 // in `0..extent` catches that.
-                let extent = x.shape()[*axis];
-                let checked = Tensor::arange(extent).take(indices, 0);
-                positions = if i == 0 { checked } else { positions * extent + checked };
+                positions += Tensor::arange(x.shape()[*axis]).take(indices, 0) * stride(*axis);
             }
         }
-        Self { order, axes: start..start + tensors.len(), positions }
+        Self { order, axes: start..start + indexed.len(), positions }
+    }
+
+    /// The shape of what the points pick from `x`.
+    fn rows(&self, x: &Tensor) -> Shape {
+        let mut shape = Vec::from_iter(self.order.iter().map(|&axis| x.shape()[axis]));
+        shape.splice(self.axes.clone(), [self.positions.elements()]);
+        shape[..].into()
     }
 
     /// `x` with the indexed axes merged, and the positions in the form that goes with it.
@@ -213,7 +265,7 @@ impl Points {
     #[track_caller]
     fn scatter(&self, x: &Tensor, update: Update, values: &Tensor) -> Tensor {
         let (axis, (merged, positions)) = (self.axes.start, self.operands(x));
-        let values = values.reshaped(merged.ty().shape.with(axis, positions.elements()));
+        let values = values.reshaped(self.rows(x));
         let updated = Tensor::apply(Op::Scatter(axis, update), &[&merged, &positions, &values]);
         let mut back = Vec::from_iter(0..x.rank());
         back.sort_by_key(|&axis| self.order[axis]);

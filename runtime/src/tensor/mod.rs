@@ -22,7 +22,6 @@ use tracewright_graph::{Error, ErrorKind};
 
 pub use axes::{Axes, Integer};
 pub use index::{Index, Indices};
-pub(crate) use promote::broadcast;
 pub use value::Tensor;
 
 /// Raises an error at the user's line.

@@ -108,7 +108,7 @@ pub(super) fn broadcast_shape(name: &str, operands: &[&Tensor]) -> Shape {
 }
 
 /// NumPy's rule for two shapes.
-pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
+pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
     let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
     let mut shape = Shape::from(long);
     for (joint, &extent) in shape.iter_mut().rev().zip(short.iter().rev()) {

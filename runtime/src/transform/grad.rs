@@ -12,7 +12,7 @@ use crate::{Tree, trace};
 /// The gradient of `f` at `x`, as a tree like `x`.
 ///
 /// `f` returns a float scalar, or a tuple that starts with one. It may capture tensors, and may
-/// itself take gradients. Leaves of `x` that are not floats get zeros.
+/// itself take gradients. Leaves of `x` that are not floats get zeros, but some leaf must be one.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -54,7 +54,10 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
 ) -> (Y, X) {
     let (Recorded { program, args, wrt }, mut y) = Recorded::new(f, x);
     let origin = Origin { location: Some(caller), ..trace::origin() };
-    check_loss(&program.graph).map_err(|error| error.at(&origin)).or_raise();
+    check_argument(&wrt)
+        .and_then(|()| check_loss(&program.graph))
+        .map_err(|error| error.at(&origin))
+        .or_raise();
     let parameters = &["closure", "inputs", "argument"];
     let signature = Signature { owner: None, name: "grad", parameters };
     let arguments = (Shared(&program), (Shared(&args), Shared(&wrt)));
@@ -65,6 +68,12 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
     fill_result(&mut y, &mut outputs);
     fill_gradient(&mut gradient, &mut outputs);
     (y, gradient)
+}
+
+fn check_argument(wrt: &[bool]) -> Result<(), Error> {
+    let message =
+        "the argument has no float to differentiate; write `3.0` and not `3`, or use `cast`";
+    if wrt.contains(&true) { Ok(()) } else { Err(Error::new(ErrorKind::DType, message)) }
 }
 
 /// Refuses a graph whose first output is not a float scalar.

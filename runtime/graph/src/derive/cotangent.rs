@@ -1,7 +1,7 @@
 //! The sum of a value's cotangents, kept in pieces until it is needed whole.
 
 use crate::build::Expr;
-use crate::{Builder, Op, Type, Update};
+use crate::{Builder, Op, Shape, Type, Update};
 
 /// What has flowed back to one value so far.
 ///
@@ -24,8 +24,10 @@ struct Piece<'b> {
     values: Expr<'b>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Rows<'b> {
+    /// The shape in which the value was indexed.
+    shape: Shape,
     axis: usize,
     indices: Expr<'b>,
     values: Expr<'b>,
@@ -48,8 +50,13 @@ impl<'b> Cotangent<'b> {
         self.slices.push(Piece { axis, start, values });
     }
 
-    pub fn add_rows(&mut self, axis: usize, indices: Expr<'b>, values: Expr<'b>) {
-        self.rows.push(Rows { axis, indices, values });
+    pub fn add_rows(&mut self, shape: Shape, axis: usize, indices: Expr<'b>, values: Expr<'b>) {
+        self.rows.push(Rows { shape, axis, indices, values });
+    }
+
+    /// Takes out the gathered rows, which also stand for a reshape of the value.
+    pub fn take_rows(&mut self) -> Self {
+        Self { rows: std::mem::take(&mut self.rows), masked: self.masked, ..Self::default() }
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -80,8 +87,10 @@ impl<'b> Cotangent<'b> {
             self.add(builder.emit(Op::Concat(axis), &parts));
         }
         let dense = self.dense.unwrap_or_else(|| builder.zeros(ty));
-        self.rows.into_iter().fold(dense, |sum, Rows { axis, indices, values }| {
-            builder.emit(Op::Scatter(axis, Update::Add), &[sum, indices, values])
+        self.rows.into_iter().fold(dense, |sum, Rows { shape, axis, indices, values }| {
+            builder
+                .emit(Op::Scatter(axis, Update::Add), &[sum.reshape(shape), indices, values])
+                .reshape(ty.shape.clone())
         })
     }
 }

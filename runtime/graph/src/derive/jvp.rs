@@ -138,7 +138,9 @@ fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
         (Op::Binary(Binary::Add), &[a, b]) => sum([a.tangent, b.tangent]),
         (Op::Binary(Binary::Sub), &[a, b]) => sum([a.tangent, b.tangent.map(|db| -db)]),
         (Op::Binary(op), &[a, b]) => {
-            let times = if *op == Binary::MulAbsorbing { *op } else { Binary::Mul };
+            // Like `select`, a maximum keeps the side that it does not choose out of the derivative.
+            let chooses = matches!(op, Binary::MulAbsorbing | Binary::Max | Binary::Min);
+            let times = if chooses { Binary::MulAbsorbing } else { Binary::Mul };
             let partial = |side| partials::binary(*op, side, a.primal, b.primal, y);
             let term = |x: Dual<'b>, side| x.tangent.map(|dx| dx.binary(times, partial(side)));
             sum([term(a, Side::Left), term(b, Side::Right)])

@@ -7,7 +7,7 @@ use super::split::linear_values;
 use crate::build::{Expr, Replay};
 use crate::flow::{Marks, pick};
 use crate::{Binary, Branch, Builder, Compare, DType, Graph, Loop, Node, Op, Product, Reduction};
-use crate::{Roles, Scalar, Span, Type, Unary, Update, Value};
+use crate::{Roles, Scalar, Shape, Span, Type, Unary, Update, Value};
 
 /// The cotangents of the values of one graph.
 pub(super) struct Transposer<'g, 'b> {
@@ -53,6 +53,10 @@ impl<'g, 'b> Transposer<'g, 'b> {
     pub fn run(&mut self) {
         for node in self.graph.nodes().iter().rev() {
             let results: Vec<Value> = node.results().collect();
+            if matches!(node.op, Op::Reshape(_)) {
+                let rows = self.cotangents[node.result().index()].take_rows();
+                self.cotangents[node.args[0].index()].merge(rows);
+            }
             let flows = self.flows(&results);
             if !flows.contains(&true) {
                 continue;
@@ -145,7 +149,9 @@ impl<'g, 'b> Transposer<'g, 'b> {
             }
             (&Op::Gather(axis), &[x, indices]) => {
                 let indices = self.primal.get(indices);
-                self.to(x, masked).into_iter().for_each(|sum| sum.add_rows(axis, indices, g));
+                self.to(x, masked)
+                    .into_iter()
+                    .for_each(|sum| sum.add_rows(shape(x), axis, indices, g));
             }
             (&Op::Scatter(axis, update), &[x, indices, values]) => {
                 let indices = self.primal.get(indices);
@@ -203,7 +209,9 @@ impl<'g, 'b> Transposer<'g, 'b> {
 
         let every_position = repeat.span.length.map(|n| Scalar::Int(n as i64));
         let skips = every_position.is_none() || count.constant() != every_position;
-        self.seed(&[args.carries, summed].concat(), &totals.carries, masked);
+        let may_be_empty = count.constant().is_none_or(|count| count == Scalar::Int(0));
+        self.seed(&args.carries, &totals.carries, masked);
+        self.seed(&summed, &totals.carries[repeat.carries..], masked || may_be_empty);
         self.seed(&pick(args.sequences, &linear.sequences), &totals.sequences, masked || skips);
     }
 
@@ -252,10 +260,25 @@ fn survivors<'b>(axis: usize, indices: Expr<'b>, extent: usize, rows: Expr<'b>) 
     if shape[axis] <= 1 {
         return rows;
     }
-    let line = shape.iter().map(|_| 1).collect::<crate::Shape>().with(axis, shape[axis]);
-    let order = builder.emit(Op::Iota(shape[axis]), &[]).reshape(line).broadcast(shape.clone());
-    let slots = builder.zeros(&Type::new(DType::I64, shape.with(axis, extent)));
-    let last = builder.emit(Op::Scatter(axis, Update::Set), &[slots, indices, order]);
-    let survives = builder.emit(Op::Gather(axis), &[last, indices]).compare(Compare::Eq, order);
+    let order = |shape: &Shape, axis: usize| {
+        let line = shape.iter().map(|_| 1).collect::<Shape>().with(axis, shape[axis]);
+        builder.emit(Op::Iota(shape[axis]), &[]).reshape(line).broadcast(shape.clone())
+    };
+    // Whichever is less work: comparing all pairs of indices, or a table as long as the axis.
+    let last = if shape[axis] <= extent / shape[axis] {
+        let pairs = shape.inserted(axis, shape[axis]);
+        let [later, own] = [axis + 1, axis]
+            .map(|new| indices.reshape(shape.inserted(new, 1)).broadcast(pairs.clone()));
+        let matching = later.indicator(Compare::Eq, own) * order(&pairs, axis);
+        matching
+            .apply(Op::Reduce(Reduction::Max, [axis].into_iter().collect()))
+            .reshape(shape.clone())
+    } else {
+        let slots = builder.zeros(&Type::new(DType::I64, shape.with(axis, extent)));
+        let slots =
+            builder.emit(Op::Scatter(axis, Update::Set), &[slots, indices, order(&shape, axis)]);
+        builder.emit(Op::Gather(axis), &[slots, indices])
+    };
+    let survives = last.compare(Compare::Eq, order(&shape, axis));
     survives.broadcast(rows.shape()).select(rows, rows.like(0.0))
 }

@@ -145,13 +145,23 @@ impl Placement {
 
     /// Whether a unit reads each element of `input` only to make the same element of `result`.
     fn in_step(&self, graph: &Graph, unit: &Unit, input: Value, result: Value) -> bool {
-        let direct = unit.reads.iter().filter(|&&read| read == input).count();
-        graph.ty(input) == graph.ty(result)
+        let is_input = |mut value: Value| {
+            while let Some(node) =
+                graph.producer(value).filter(|node| matches!(node.op, Op::Reshape(_)))
+            {
+                value = node.args[0];
+            }
+            value == input
+        };
+        let direct = unit.reads.iter().filter(|&&read| is_input(read)).count();
+        graph.ty(input).shape.elements() == graph.ty(result).shape.elements()
             && direct == self.reads(unit, input)
             && match unit.work {
                 Work::Map(_) => graph.producer(result).is_some_and(|node| node.op.is_elementwise()),
-                Work::MatmulAdd { addend, .. } => direct == 1 && addend == input,
-                Work::Single(node) => direct == 1 && changed_operand(node, result) == Some(input),
+                Work::MatmulAdd { addend, .. } => direct == 1 && is_input(addend),
+                Work::Single(node) => {
+                    direct == 1 && changed_operand(node, result).is_some_and(is_input)
+                }
                 Work::Output(_) => false,
             }
     }
@@ -173,9 +183,15 @@ fn changed_by_arm(branch: &Branch, index: usize) -> Option<usize> {
     let source = |arm: &Graph, index: usize| {
         let mut value = arm.outputs()[index];
         while let Some(node) = arm.producer(value) {
-            value = changed_operand(node, value)?;
+            value = if let Op::Reshape(_) = node.op {
+                node.args[0]
+            } else {
+                changed_operand(node, value)?
+            };
         }
-        arm.inputs().iter().position(|&input| input == value)
+        arm.inputs()
+            .iter()
+            .position(|&input| input == value && arm.ty(input) == arm.ty(arm.outputs()[index]))
     };
     let sources = |index| branch.arms.iter().find_map(|arm| source(arm, index));
     // Only one result can take over an operand's memory.
