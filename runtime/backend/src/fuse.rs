@@ -44,10 +44,10 @@ impl Unit<'_> {
     }
 }
 
-/// For each value, the one whose memory it is a view of: itself, unless a view made it.
-pub(crate) fn roots(graph: &Graph) -> Vec<Value> {
+/// For each value, the one that it comes from `through` such operations alone.
+pub(crate) fn roots(graph: &Graph, through: fn(&Op) -> bool) -> Vec<Value> {
     let mut roots: Vec<_> = graph.values().collect();
-    for node in graph.nodes().iter().filter(|node| node.op.is_view()) {
+    for node in graph.nodes().iter().filter(|node| through(&node.op)) {
         roots[node.result().index()] = roots[node.args[0].index()];
     }
     roots
@@ -129,7 +129,7 @@ impl<'g, 'a> Groups<'g, 'a> {
         Self {
             graph,
             fused,
-            roots: roots(graph),
+            roots: roots(graph, Op::is_view),
             levels: vec![0; count],
             parents: (0..count).collect(),
         }

@@ -43,6 +43,10 @@ pub(crate) fn pick<T>(items: impl IntoIterator<Item = T>, marks: &[bool]) -> Vec
     items.into_iter().zip(marks).filter(|(_, marked)| **marked).map(|(item, _)| item).collect()
 }
 
+pub(crate) fn not(marks: &[bool]) -> Vec<bool> {
+    marks.iter().map(|marked| !marked).collect()
+}
+
 /// The inverse of [`pick`]: the next item for each mark that is set, and `None` for the others.
 pub(crate) fn spread<T>(items: &mut impl Iterator<Item = T>, marks: &[bool]) -> Vec<Option<T>> {
     marks.iter().map(|&marked| if marked { items.next() } else { None }).collect()
@@ -66,13 +70,18 @@ fn settle(
     }
 }
 
-/// Whether the mark on some operand of a primitive passes to its result.
-pub(crate) type Passes = fn(&Graph, &Node) -> bool;
+/// Whether the mark on some operand of a primitive or a call passes to a result of this type.
+pub(crate) type Passes = fn(&Op, &Type) -> bool;
 
 impl Loop {
     /// The marks on the body's inputs and on its outputs, given those on the operands.
     pub(crate) fn downstream(&self, args: &[bool], passes: Passes) -> [Vec<bool>; 2] {
-        settle(self, args.to_vec(), |ins| self.body.downstream(ins, passes).of(self.body.outputs()))
+        settle(self, args.to_vec(), |ins| {
+            // The position does not depend on the count, but all else depends on the steps taken.
+            let inputs = [&[false], &ins[1..]].concat();
+            let outs = self.body.downstream(&inputs, passes).of(self.body.outputs());
+            if ins[0] || outs[0] { vec![true; outs.len()] } else { outs }
+        })
     }
 
     /// The body's outputs and its inputs that the marked results need.
@@ -106,12 +115,17 @@ impl Graph {
                     let [_, outs] = repeat.downstream(&marks.of(&node.args), passes);
                     marks.extend(node.results(), &outs);
                 }
+                Op::Branch(_) if marks.has(node.args[0]) => {
+                    node.results().for_each(|result| marks.set(result))
+                }
                 Op::Branch(branch) => {
                     let results = branch.downstream(&marks.of(&node.args[1..]), passes);
                     marks.extend(node.results(), &results);
                 }
-                _ if passes(self, node) => marks.set(node.result()),
-                _ => {}
+                op => node
+                    .results()
+                    .filter(|&v| passes(op, self.ty(v)))
+                    .for_each(|result| marks.set(result)),
             }
         }
         marks

@@ -12,7 +12,7 @@ mod ir;
 mod passes;
 
 pub use build::{Body, Builder, RegionKind, Var, Vars};
-pub use derive::{Residuals, Vjp, gradient, jvp, vjp};
+pub use derive::{Residuals, Vjp, checkpoint, gradient, jvp, vjp, vmap, with_vjp};
 pub use error::{Error, ErrorKind, Origin};
 pub use ir::*;
 pub use passes::optimise;

@@ -63,11 +63,7 @@ impl fmt::Debug for Program {
 fn hash_lines(graph: &Graph, hasher: &mut FxHasher) {
     for node in graph.nodes() {
         node.origin.location.map(std::ptr::from_ref).hash(hasher);
-        match &node.op {
-            Op::Loop(repeat) => hash_lines(&repeat.body, hasher),
-            Op::Branch(branch) => branch.arms.iter().for_each(|arm| hash_lines(arm, hasher)),
-            _ => {}
-        }
+        node.op.bodies().iter().for_each(|body| hash_lines(body, hasher));
     }
 }
 

@@ -49,6 +49,18 @@ pub fn program(seed: i64, extents: &[usize]) -> Program {
     Program { graph: g.builder.close(&outputs).unwrap().graph, updates }
 }
 
+fn true_rule(graph: &Graph, wrt: &[bool]) -> Graph {
+    let (builder, halves) = (Builder::default(), vjp(graph, wrt, Residuals::Any));
+    builder.open(RegionKind::Plain);
+    let [inputs, _, cotangents] =
+        [graph.inputs(), graph.outputs(), graph.outputs()].map(|values| {
+            values.iter().map(|&v| builder.input(graph.ty(v).clone())).collect::<Vec<_>>()
+        });
+    let residuals = builder.inline(&halves.forward, &inputs).unwrap().split_off(cotangents.len());
+    let gradients = builder.inline(&halves.backward, &[residuals, cotangents].concat()).unwrap();
+    builder.close(&gradients).unwrap().graph
+}
+
 struct Generator<'a> {
     builder: Builder,
     dice: Dice,
@@ -175,6 +187,7 @@ impl Generator<'_> {
             let results = match self.dice.below(24) {
                 0..3 if self.builder.depth() < 4 => self.repeat(),
                 3 if self.builder.depth() < 4 => self.branch(),
+                4 if self.builder.depth() < 4 => self.call(x),
                 _ => self.primitive(x).into_iter().collect(),
             };
             let limit = 4 * self.extents.iter().max().unwrap().pow(3).min(20_000);
@@ -260,6 +273,23 @@ impl Generator<'_> {
         self.builder.apply_branch(condition, arms).unwrap().to_vec()
     }
 
+    /// A checkpoint, or a function whose custom rule is the one that reverse mode gives.
+    fn call(&mut self, x: Var) -> Vec<Var> {
+        let outer = self.pool.clone();
+        self.builder.open(RegionKind::Plain);
+        self.statements(4);
+        let outputs = [self.successor(x), self.recent()];
+        let Body { graph, captures } = self.builder.close(&outputs).unwrap();
+        self.pool = outer;
+        let wrt: Vec<bool> = captures.iter().map(|_| self.dice.below(3) > 0).collect();
+        let graph = if self.dice.below(2) == 0 {
+            checkpoint(&graph)
+        } else {
+            with_vjp(&graph, &wrt, &true_rule(&graph, &wrt))
+        };
+        self.builder.inline(&graph, &captures).unwrap()
+    }
+
     fn repeat(&mut self) -> Vec<Var> {
         let (outer, length) = (self.pool.clone(), self.dice.pick(&[0, 1, 4, 5, 5, 6]));
         let bounded = self.dice.below(4) > 0;
@@ -295,8 +325,13 @@ impl Generator<'_> {
         self.pool = outer;
 
         let span = Span { length: bounded.then_some(length), direction };
+        let apply = self.dice.pick(&[
+            Builder::apply_loop,
+            Builder::apply_loop,
+            Builder::apply_checkpointed_loop,
+        ]);
         let results =
-            self.builder.apply_loop(span, Roles::new(count, carries, sequences), body).unwrap();
+            apply(&self.builder, span, Roles::new(count, carries, sequences), body).unwrap();
         [results.sequences, results.carries].concat()
     }
 }

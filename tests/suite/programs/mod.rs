@@ -5,7 +5,7 @@ mod generate;
 
 use generate::{Dice, Program, program};
 use tracewright_backend::{Access, Array, Plan, evaluate};
-use tracewright_graph::{Graph, Residuals, gradient, jvp, optimise, vjp};
+use tracewright_graph::{Graph, Residuals, gradient, jvp, optimise, vjp, vmap};
 
 fn each_program(usual: i64, extents: &[usize], check: impl Fn(&Program, &[Array], &mut Dice)) {
     let count = std::env::var("PROGRAMS").map_or(usual, |count| count.parse().unwrap());
@@ -127,5 +127,40 @@ fn first_and_second_derivatives_of_programs_are_right() {
     each_program(60, &[2, 3, 3, 1], |program, inputs, dice| {
         derivatives_agree(&program.graph, inputs, dice);
         derivatives_agree(&gradient(&program.graph, &vec![true; inputs.len()]), inputs, dice);
+    });
+}
+
+#[test]
+fn mapped_programs_agree_with_a_loop_over_their_lanes() {
+    const LANES: usize = 3;
+    each_program(60, &[2, 3, 3, 1], |program, inputs, dice| {
+        let batched: Vec<bool> = inputs.iter().map(|_| dice.below(3) > 0).collect();
+        let lane = |_| {
+            let own = random_like(&program.graph, dice).into_iter().zip(inputs).zip(&batched);
+            own.map(|((own, shared), &batched)| if batched { own } else { shared.clone() })
+                .collect()
+        };
+        let lanes: Vec<Vec<Array>> = (0..LANES).map(lane).collect();
+        if lanes.iter().any(|inputs| is_chaotic(&program.graph, inputs)) {
+            return;
+        }
+        let stack = |lanes: &[Vec<Array>], index: usize| {
+            let values = lanes.iter().flat_map(|lane| lane[index].to_vec::<f64>()).collect();
+            Array::from_vec(values, &lanes[0][index].ty().shape.inserted(0, LANES))
+        };
+        let input = |index: usize| {
+            if batched[index] { stack(&lanes, index) } else { inputs[index].clone() }
+        };
+        let (stacked, all): (Vec<_>, _) =
+            ((0..inputs.len()).map(input).collect(), vec![true; inputs.len()]);
+        let first = gradient(&program.graph, &all);
+        for graph in [&program.graph, &first] {
+            let each: Vec<_> = lanes.iter().map(|inputs| tuned(graph, inputs, 0)).collect();
+            let want: Vec<_> =
+                (0..graph.outputs().len()).map(|index| stack(&each, index)).collect();
+            let mapped = vmap(graph, &batched, LANES);
+            assert_same(&tuned(&optimise(&mapped), &stacked, 0), &want);
+            derivatives_agree(&mapped, &stacked, dice);
+        }
     });
 }

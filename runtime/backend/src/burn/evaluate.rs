@@ -144,6 +144,11 @@ fn run_node(op: &Op, mut args: Vec<Datum>, types: Vec<&Type>) -> Result<Vec<Datu
             let arm = usize::from(args.remove(0).into_int() == 0);
             return run(&branch.arms[arm], args);
         }
+        Op::Call(call) => return run(&call.body, args),
+        Op::Length => match &args[0] {
+            Datum::Tape(entries) => Datum::counter(entries.len()),
+            Datum::Tensor(_) => unreachable!("`length` takes a tape"),
+        },
         Op::Full(..) if types[0].is_tape() => Datum::zero(types[0])?,
         Op::Binary(Binary::Add) if types[0].is_tape() => args[0].add(&args[1])?,
         _ => {

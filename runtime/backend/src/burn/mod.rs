@@ -79,7 +79,7 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Compare(op) => elementwise::compare(*op, operands(args)),
         Op::Select => elementwise::select(operands(args)),
         Op::Cast(dtype) => elementwise::cast(only(args), *dtype),
-        Op::Detach | Op::Check(..) => args[0].clone(),
+        Op::Detach | Op::Check(..) | Op::After => args[0].clone(),
         Op::Broadcast(shape) => layout::broadcast(only(args), shape),
         Op::Reshape(shape) => layout::reshape(only(args), shape),
         Op::Permute(axes) => layout::permute(only(args), axes),
@@ -90,7 +90,9 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,
         Op::Gather(axis) => index::gather(operands(args), *axis, &ty.shape),
         Op::Scatter(axis, update) => index::scatter(operands(args), *axis, *update),
-        Op::Loop(_) | Op::Branch(_) => unreachable!("`evaluate` runs bodies"),
+        Op::Loop(_) | Op::Branch(_) | Op::Call(_) | Op::Length => {
+            unreachable!("`evaluate` runs bodies and keeps tapes")
+        }
     })
 }
 

@@ -8,4 +8,5 @@ mod lower;
 mod plan;
 mod view;
 
+pub use kernel::set_tape_limit;
 pub use plan::{Access, Call, Plan};

@@ -139,8 +139,9 @@ impl<'a> Call<'a> {
         tapes.truncate(0);
         // SAFETY: each input and result has the address of dense storage of its type, which is
         // borrowed until this returns, exclusively if it is written. The arena is large enough.
-        unsafe { plan.block.run(arena.reserve(plan.block.bytes)?, addresses, tapes)? };
-        Ok(results)
+        let outcome = unsafe { plan.block.run(arena.reserve(plan.block.bytes)?, addresses, tapes) };
+        // A loop that never ended has filled its tapes, and the next call has no use for so much.
+        outcome.map(|()| results).inspect_err(|_| *tapes = Tapes::default())
     }
 
     fn bind(&mut self, ty: &Type, access: Access, address: *mut u8) {

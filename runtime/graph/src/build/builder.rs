@@ -131,7 +131,9 @@ impl Builder {
         graph.inputs().iter().zip(args).for_each(|(input, &arg)| vars[input.index()] = Some(arg));
         let outer = self.origin.take();
         for node in graph.nodes() {
-            self.set_origin(node.origin.clone());
+            self.set_origin(
+                if node.origin.location.is_some() { &node.origin } else { &outer }.clone(),
+            );
             let results = self.apply(node.op.clone(), &read(&vars, &node.args))?;
             node.results().zip(results).for_each(|(value, var)| vars[value.index()] = Some(var));
         }
@@ -149,6 +151,16 @@ impl Builder {
         graph.inputs.extend(captures.iter().map(|var| inner[var]));
         graph.outputs = outputs;
         Ok(Body { graph, captures })
+    }
+
+    pub(crate) fn try_ty(&self, var: Var) -> Result<Type, Error> {
+        home(&self.regions.borrow(), var)?;
+        Ok(self.ty(var))
+    }
+
+    /// Whether the current region defines `var`.
+    pub(crate) fn is_local(&self, var: Var) -> bool {
+        self.regions.borrow().last().is_some_and(|region| region.id == var.region)
     }
 
     pub(super) fn inspect<R>(&self, var: Var, look: impl FnOnce(&Region) -> R) -> R {
@@ -210,7 +222,7 @@ impl Builder {
 }
 
 impl Body {
-    pub(super) fn into_loop(self, span: Span, args: Roles<Var>) -> (Arc<Loop>, Vec<Var>) {
+    pub(crate) fn into_loop(self, span: Span, args: Roles<Var>) -> (Arc<Loop>, Vec<Var>) {
         let (carries, sequences) = (args.carries.len(), args.sequences.len());
         let repeat = Arc::new(Loop { span, carries, sequences, body: self.graph });
         (repeat, Roles { constants: self.captures, ..args }.into_vec())

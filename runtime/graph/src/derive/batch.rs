@@ -1,7 +1,7 @@
 //! Batching: one operation on many lanes at once, which lie along a new axis 0.
 
 use crate::build::Expr;
-use crate::{Builder, Op};
+use crate::{Binary, Builder, Direction, Op, Roles, Span, Type};
 
 /// One value for each lane.
 #[derive(Clone, Copy)]
@@ -16,12 +16,30 @@ impl<'b> Lanes<'b> {
     /// The values of `count` lanes, stacked.
     pub fn stacked(self, count: usize) -> Expr<'b> {
         match self {
-            Self::Shared(x) => x.repeated(count),
+            Self::Shared(x) => match x.constant() {
+                Some(value) => {
+                    x.builder.full(value, Type { shape: x.shape().inserted(0, count), ..x.ty() })
+                }
+                None => on_entries(&[x], &|entry| entry[0].repeated(count)),
+            },
             Self::Each(xs) => xs,
         }
     }
 
-    fn shared(&self) -> Option<Expr<'b>> {
+    /// Each of `exprs`, which is stacked if it is marked.
+    pub fn zip(exprs: &[Expr<'b>], marks: &[bool]) -> Vec<Self> {
+        exprs
+            .iter()
+            .zip(marks)
+            .map(|(&x, &marked)| if marked { Self::Each(x) } else { Self::Shared(x) })
+            .collect()
+    }
+
+    pub fn marks(values: &[Self]) -> Vec<bool> {
+        values.iter().map(|value| value.shared().is_none()).collect()
+    }
+
+    pub fn shared(&self) -> Option<Expr<'b>> {
         match *self {
             Self::Shared(x) => Some(x),
             Self::Each(_) => None,
@@ -41,6 +59,13 @@ pub(crate) fn primitive<'b>(
 ) -> Lanes<'b> {
     if let Some(shared) = args.iter().map(Lanes::shared).collect::<Option<Vec<_>>>() {
         return Lanes::Shared(builder.emit(op.clone(), &shared));
+    }
+    match (op, args) {
+        (Op::Length, &[Lanes::Each(tape)]) => return Lanes::Shared(tape.apply(Op::Length)),
+        (Op::After, &[Lanes::Shared(x), earlier]) => {
+            return Lanes::Shared(builder.emit(Op::After, &[x, earlier.stacked(count)]));
+        }
+        _ => {}
     }
     let mut stacked: Vec<_> = args.iter().map(|arg| arg.stacked(count)).collect();
     if let (Op::Gather(_) | Op::Scatter(..), Some(&Lanes::Shared(indices))) = (op, args.get(1)) {
@@ -71,14 +96,38 @@ pub(crate) fn primitive<'b>(
             | Op::Cast(_)
             | Op::Detach
             | Op::Check(..)
+            | Op::After
             | Op::Matmul(_)),
             _,
         ) => op,
-        (Op::Full(..) | Op::Iota(_) | Op::Loop(_) | Op::Branch(_), _) => {
+        (
+            Op::Full(..) | Op::Iota(_) | Op::Length | Op::Loop(_) | Op::Branch(_) | Op::Call(_),
+            _,
+        ) => {
             unreachable!("not a primitive with operands")
         }
     };
     Lanes::Each(builder.emit(op, &stacked))
+}
+
+/// `f` of some tensors, or the tape of `f` of each entry of some tapes. `f` of zeros must be zero.
+pub(crate) fn on_entries<'b>(args: &[Expr<'b>], f: &dyn Fn(&[Expr<'b>]) -> Expr<'b>) -> Expr<'b> {
+    let builder = args[0].builder;
+    if !args[0].ty().is_tape() {
+        return f(args);
+    }
+    let count = args
+        .iter()
+        .fold(builder.count(0), |most, tape| most.binary(Binary::Max, tape.apply(Op::Length)));
+    let (span, start) = (
+        Span { length: None, direction: Direction::Forward },
+        Roles::new(count, Vec::new(), args.to_vec()),
+    );
+    builder
+        .repeat(span, start, |step| {
+            Roles::new(builder.truth(), Vec::new(), vec![on_entries(&step.sequences, f)])
+        })
+        .sequences[0]
 }
 
 /// All lanes read one table in one longer gather, so that its gradient is not a table a lane.

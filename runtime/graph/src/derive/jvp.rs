@@ -1,10 +1,15 @@
 //! Forward mode. A tangent that is known to be zero is `None`.
 
+use std::sync::Arc;
+
+use super::custom;
 use super::partials::{self, Side};
 use crate::build::{Expr, function};
 use crate::flow::{pick, spread};
+use crate::passes::simplify;
 use crate::{
-    Axes, Binary, Branch, Builder, Compare, Graph, Loop, Node, Op, Reduction, Roles, Unary, Value,
+    Axes, Binary, Branch, Builder, Call, Compare, Graph, Loop, Op, Reduction, Roles, Rule, Type,
+    Unary, Value,
 };
 
 /// The graph that also pushes tangents forward.
@@ -24,11 +29,11 @@ pub fn jvp(graph: &Graph, wrt: &[bool]) -> Graph {
 }
 
 /// Whether a tangent passes through this primitive.
-pub(super) fn has_derivative(graph: &Graph, node: &Node) -> bool {
-    match node.op {
+fn has_derivative(op: &Op, result: &Type) -> bool {
+    match *op {
         Op::Detach => false,
         Op::Unary(op) if partials::is_flat(op) => false,
-        _ => graph.ty(node.result()).dtype.is_float(),
+        _ => result.dtype.is_float(),
     }
 }
 
@@ -83,10 +88,12 @@ fn forward<'b>(builder: &'b Builder, graph: &Graph, inputs: &[Dual<'b>]) -> Vec<
         let results = match &node.op {
             Op::Loop(repeat) if active => through_loop(builder, repeat, &args),
             Op::Branch(branch) if active => through_branch(builder, branch, &args),
+            Op::Call(call) if active => through_call(builder, call, &args),
+            Op::After => vec![args[0]],
             op => {
                 let primals = builder.emit_all(op.clone(), &Dual::unzip(&args, &[]));
                 let mut results: Vec<_> = primals.into_iter().map(Dual::constant).collect();
-                if active && has_derivative(graph, node) {
+                if active && has_derivative(op, graph.ty(node.result())) {
                     results[0].tangent = tangent(op, &args, results[0].primal);
                 }
                 results
@@ -128,11 +135,52 @@ fn through_branch<'b>(builder: &'b Builder, branch: &Branch, args: &[Dual<'b>]) 
     Dual::rezip(&results, &marks)
 }
 
+fn through_call<'b>(builder: &'b Builder, call: &Arc<Call>, args: &[Dual<'b>]) -> Vec<Dual<'b>> {
+    let (primals, marks) = (Dual::unzip(args, &[]), Dual::marks(args));
+    let outputs = || builder.emit_all(Op::Call(call.clone()), &primals).into_vec();
+    let floats: Vec<_> =
+        call.body.types(call.body.outputs()).map(|ty| ty.dtype.is_float()).collect();
+    match &call.rule {
+        Rule::Linear { .. } => forward(builder, &call.body, args),
+        // The tangents come from a second call, which works out the primals that it needs itself.
+        Rule::Recompute => {
+            let mut body = jvp(&call.body, &marks);
+            body.outputs.drain(..floats.len());
+            let linear = Op::Call(Arc::new(Call { body: simplify(&body), rule: Rule::Recompute }));
+            Dual::zip(&outputs(), &builder.emit_all(linear, &Dual::unzip(args, &marks)), &floats)
+        }
+        Rule::Custom { wrt, backward } => {
+            let (outputs, ruled) = (outputs(), &Dual::unzip(args, wrt)[args.len()..]);
+            let mut tangents = Vec::new();
+            if pick(marks, wrt).contains(&true) {
+                tangents =
+                    custom::tangents(builder, backward, &[&primals[..], &outputs].concat(), ruled);
+            }
+            let unruled = |(arg, &ruled): (&Dual<'b>, &bool)| {
+                if ruled { Dual::constant(arg.primal) } else { *arg }
+            };
+            let others = forward(
+                builder,
+                &call.body,
+                &args.iter().zip(wrt).map(unruled).collect::<Vec<_>>(),
+            );
+            let add = |(y, other): (Dual<'b>, Dual<'b>)| Dual {
+                tangent: y.tangent.into_iter().chain(other.tangent).reduce(Expr::plus),
+                ..y
+            };
+            Dual::zip(&outputs, &tangents, &floats).into_iter().zip(others).map(add).collect()
+        }
+    }
+}
+
 /// The tangent of the primitive `y = op(args)`, where some operand has one.
 fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
     let sum = |terms: [Option<Expr<'b>>; 2]| terms.into_iter().flatten().reduce(Expr::plus);
     match (op, args) {
-        (Op::Check(..), &[x, _]) => x.tangent,
+        // A gradient must fail where its value would, even if the value is then dead code.
+        (Op::Check(..), &[x, holds]) => {
+            Some(y.builder.emit(op.clone(), &[x.tangent?, holds.primal]))
+        }
         (Op::Unary(Unary::Neg), &[x]) => Some(-x.tangent?),
         (Op::Unary(op), &[x]) => Some(x.tangent? * partials::unary(*op, x.primal, y)),
         (Op::Binary(Binary::Add), &[a, b]) => sum([a.tangent, b.tangent]),

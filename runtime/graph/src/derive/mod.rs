@@ -5,13 +5,19 @@
 //! linear nodes.
 
 pub(crate) mod batch;
+mod checkpoint;
 mod cotangent;
+mod custom;
 mod jvp;
 mod partials;
 mod residuals;
 mod reverse;
 mod split;
 mod transpose;
+mod vmap;
 
+pub use checkpoint::checkpoint;
+pub use custom::with_vjp;
 pub use jvp::jvp;
 pub use reverse::{Residuals, Vjp, gradient, vjp};
+pub use vmap::vmap;

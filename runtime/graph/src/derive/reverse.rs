@@ -74,7 +74,7 @@ pub fn vjp(graph: &Graph, wrt: &[bool], residuals: Residuals) -> Vjp {
 
 /// From the inputs and a cotangent for each of the first `seeded` float outputs, to the outputs
 /// and the cotangents of the marked inputs.
-fn pullback(graph: &Graph, wrt: &[bool], seeded: usize) -> Graph {
+pub(super) fn pullback(graph: &Graph, wrt: &[bool], seeded: usize) -> Graph {
     let (inputs, outputs) = (wrt.len(), graph.outputs().len());
     let mut tangents = jvp(&simplify(graph), wrt);
     // Tangents that no seed reaches would be saved for, and could turn a zero into NaN.

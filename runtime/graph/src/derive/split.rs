@@ -11,15 +11,15 @@
 
 use super::residuals::{read_by_linear, to_save};
 use crate::build::{Expr, Replay, function};
-use crate::flow::{Marks, pick, spread};
-use crate::{Branch, Builder, Graph, Loop, Node, Op, Roles, Value};
+use crate::flow::{Marks, not, pick, spread};
+use crate::{Branch, Builder, Graph, Loop, Op, Roles, Type, Value};
 
 /// The values that depend on the marked inputs, of a graph that is linear in those.
 pub(super) fn linear_values(graph: &Graph, inputs: &[bool]) -> Marks {
     graph.downstream(inputs, always)
 }
 
-pub(super) fn always(_: &Graph, _: &Node) -> bool {
+pub(super) fn always(_: &Op, _: &Type) -> bool {
     true
 }
 
@@ -28,7 +28,9 @@ pub(super) fn split(graph: &Graph, inputs: &[bool]) -> Graph {
     let linear = linear_values(graph, inputs);
     function(graph.types(graph.inputs()), |builder, args| {
         let mut replay = Replay::of(builder, graph, args);
-        for node in graph.nodes().iter().filter(|node| node.op.is_control()) {
+        for node in
+            graph.nodes().iter().filter(|node| matches!(node.op, Op::Loop(_) | Op::Branch(_)))
+        {
             let marks = linear.of(&node.args);
             if !marks.contains(&true) {
                 continue;
@@ -38,16 +40,12 @@ pub(super) fn split(graph: &Graph, inputs: &[bool]) -> Graph {
             let results = match &node.op {
                 Op::Loop(repeat) => split_loop(builder, repeat, &args, &marks),
                 Op::Branch(branch) => split_branch(builder, branch, &args, &marks[1..]),
-                _ => unreachable!("only loops and branches have bodies"),
+                _ => unreachable!("a call is all primal or all linear"),
             };
             replay.bind(&node.results().collect::<Vec<_>>(), &results);
         }
         replay.all(graph.outputs())
     })
-}
-
-fn not(marks: &[bool]) -> Vec<bool> {
-    marks.iter().map(|marked| !marked).collect()
 }
 
 /// Takes from `linear` where a mark is set, and from `primal` elsewhere.

@@ -1,4 +1,4 @@
-//! The two operations with bodies: the loop and the branch.
+//! The operations with bodies: the loop, the branch, and the call that has its own derivative.
 
 use super::{Graph, Op, Scalar};
 use crate::{Error, ErrorKind};
@@ -144,4 +144,44 @@ impl Loop {
 pub struct Branch {
     /// The body for `true`, then the body for `false`.
     pub arms: [Graph; 2],
+}
+
+/// A body that stays whole until derivatives have been taken, because it has its own rule for them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// What it computes.
+    pub body: Graph,
+    /// How it is differentiated.
+    pub rule: Rule,
+}
+
+/// How a [`Call`] is differentiated.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Rule {
+    /// As its body is, but the backward pass runs the body again and saves nothing from it.
+    Recompute,
+    /// By the user's rule: see [`with_vjp`](crate::with_vjp).
+    Custom {
+        /// The inputs that the rule gives gradients for.
+        wrt: Vec<bool>,
+        /// The rule.
+        backward: Graph,
+    },
+    /// The tangent of a call with a custom rule.
+    Linear {
+        /// How many operands come before the tangents.
+        fixed: usize,
+        /// Its transpose: from those operands and the results' cotangents, to the tangents'.
+        backward: Graph,
+    },
+}
+
+impl Call {
+    /// The graph that is just this call.
+    pub(crate) fn into_graph(self) -> Graph {
+        let types: Vec<_> = self.body.types(self.body.inputs()).cloned().collect();
+        crate::build::function(&types, |builder, args| {
+            builder.emit_all(Op::Call(self.into()), args).into_vec()
+        })
+    }
 }

@@ -93,12 +93,17 @@ impl Graph {
 
     /// The number of nodes, those inside bodies included.
     pub fn size(&self) -> usize {
-        let nested = |node: &Node| match &node.op {
-            Op::Loop(repeat) => repeat.body.size(),
-            Op::Branch(branch) => branch.arms.iter().map(Self::size).sum(),
-            _ => 0,
-        };
-        self.nodes.iter().map(|node| 1 + nested(node)).sum()
+        self.nodes
+            .iter()
+            .map(|node| 1 + node.op.bodies().iter().map(Self::size).sum::<usize>())
+            .sum()
+    }
+
+    /// Whether some inputs make it fail, or run for ever.
+    pub fn can_fail(&self) -> bool {
+        self.nodes
+            .iter()
+            .any(|node| node.op.is_control() || node.op.can_fail(self.ty(node.result()).dtype))
     }
 
     /// The number of values.

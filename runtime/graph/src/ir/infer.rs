@@ -15,6 +15,7 @@ impl Op {
         let types = match self {
             Self::Loop(repeat) => rule.repeat(repeat)?,
             Self::Branch(branch) => rule.branch(branch)?,
+            Self::Call(call) => rule.results_of(&call.body, args)?,
             _ => smallvec![rule.primitive()?],
         };
         types.iter().try_for_each(|ty| ty.shape.check())?;
@@ -52,7 +53,7 @@ impl Rule<'_> {
 
     fn primitive(&self) -> Result<Type, Error> {
         let name = self.op.name();
-        let takes_tapes = *self.op == Op::Binary(Binary::Add);
+        let takes_tapes = matches!(self.op, Op::Binary(Binary::Add) | Op::Length);
         self.dtypes(takes_tapes || !self.args.iter().any(|ty| ty.is_tape()), "takes no tapes")?;
         let shaped = |x: &Type, shape: Shape| Type::new(x.dtype, shape);
         Ok(match (self.op, self.args) {
@@ -83,7 +84,11 @@ impl Rule<'_> {
                 a.clone()
             }
             (Op::Cast(dtype), &[x]) => Type::new(*dtype, x.shape.clone()),
-            (Op::Detach, &[x]) => x.clone(),
+            (Op::Detach, &[x]) | (Op::After, &[x, _]) => x.clone(),
+            (Op::Length, &[tape]) => {
+                self.dtypes(tape.is_tape(), "needs a tape")?;
+                Type::scalar(DType::I64)
+            }
             (Op::Check(..), &[x, holds]) => {
                 self.dtypes(holds.dtype == DType::Bool, "needs a bool condition")?;
                 x.clone()
@@ -202,12 +207,16 @@ impl Rule<'_> {
     fn branch(&self, branch: &Branch) -> Result<Types, Error> {
         let condition = self.args.first().is_some_and(|ty| **ty == Type::scalar(DType::Bool));
         self.dtypes(condition, "needs a scalar bool")?;
-        let reads =
-            |arm: &Graph| arm.inputs().iter().map(|&v| arm.ty(v)).eq(self.args[1..].to_vec());
-        self.shapes(branch.arms.iter().all(reads), || "needs what its arms read".into())?;
-        let gives = |arm: &Graph| arm.outputs().iter().map(|&v| arm.ty(v).clone()).collect();
-        let [then, otherwise]: [Types; 2] = branch.arms.each_ref().map(gives);
-        self.shapes(then == otherwise, || "needs arms that give equal types".into())?;
+        let [then, otherwise] =
+            branch.arms.each_ref().map(|arm| self.results_of(arm, &self.args[1..]));
+        let then = then?;
+        self.shapes(then == otherwise?, || "needs arms that give equal types".into())?;
         Ok(then)
+    }
+
+    fn results_of(&self, body: &Graph, args: &[&Type]) -> Result<Types, Error> {
+        let fit = body.types(body.inputs()).eq(args.iter().copied());
+        self.shapes(fit, || "needs what its body reads".into())?;
+        Ok(body.types(body.outputs()).cloned().collect())
     }
 }

@@ -10,7 +10,7 @@ mod scalar;
 mod types;
 mod verify;
 
-pub use control::{Branch, Direction, Loop, Roles, Span};
+pub use control::{Branch, Call, Direction, Loop, Roles, Rule, Span};
 pub use elementwise::{Binary, Compare, Unary, mix};
 pub use graph::{Graph, Node, Value};
 pub use op::{Op, Product, Reduction, Update};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Axes, Binary, Branch, Compare, DType, Loop, Scalar, Shape, Type, Unary};
+use super::{Axes, Binary, Branch, Call, Compare, DType, Graph, Loop, Scalar, Shape, Type, Unary};
 use crate::{Error, ErrorKind};
 
 /// A primitive operation. Nothing is implicit: operands have equal shapes and element types
@@ -56,10 +56,17 @@ pub enum Op {
     Gather(usize),
     /// `(x, indices, values)`: `x`, with `values` put where [`Gather`](Self::Gather) would read.
     Scatter(usize, Update),
+    /// `(x, earlier)`: `x`, once `earlier` is there. What reads it is neither merged with the same
+    /// work on `x` nor done before then, which is how a checkpoint's recomputation stays one.
+    After,
+    /// An i64 past which every entry of a tape is zero.
+    Length,
     /// Runs a body many times.
     Loop(Arc<Loop>),
     /// `(condition, arguments..)`: runs one of two bodies.
     Branch(Arc<Branch>),
+    /// Runs a body once.
+    Call(Arc<Call>),
 }
 
 /// How [`Op::Reduce`] combines elements.
@@ -153,6 +160,10 @@ impl Op {
             Self::Scatter(_, Update::Set) => "set_at",
             Self::Loop(_) => "loop",
             Self::Branch(_) => "branch",
+            Self::Call(call) if call.rule == super::Rule::Recompute => "checkpoint",
+            Self::Call(_) => "custom",
+            Self::After => "after",
+            Self::Length => "length",
         }
     }
 
@@ -170,7 +181,17 @@ impl Op {
 
     /// Whether this has bodies.
     pub fn is_control(&self) -> bool {
-        matches!(self, Self::Loop(_) | Self::Branch(_))
+        !self.bodies().is_empty()
+    }
+
+    /// The graphs that this runs.
+    pub fn bodies(&self) -> &[Graph] {
+        match self {
+            Self::Loop(repeat) => std::slice::from_ref(&repeat.body),
+            Self::Branch(branch) => &branch.arms,
+            Self::Call(call) => std::slice::from_ref(&call.body),
+            _ => &[],
+        }
     }
 
     /// Whether some operands make this an error, given the element type of its first result.

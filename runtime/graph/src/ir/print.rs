@@ -80,16 +80,13 @@ impl Printer<'_, '_> {
         let results = self.declare(names, node.results());
         let detail = match &node.op {
             Op::Loop(repeat) => return self.repeat(names, &results, repeat, &node.args),
-            Op::Branch(branch) => {
-                let headers =
-                    [format!("{results} = if {} {{", names.of(node.args[0])), "} else {".into()];
-                for (arm, header) in branch.arms.iter().zip(headers) {
-                    self.line(&header)?;
-                    let mut inner = Names::new(arm);
-                    inner.inherit(arm.inputs(), names, &node.args[1..]);
-                    self.block(&mut inner, |names| format!("yield {}", names.list(arm.outputs())))?;
-                }
-                return self.line("}");
+            Op::Branch(_) => {
+                let header = format!("{results} = if {} {{", names.of(node.args[0]));
+                return self.bodies(names, header, node.op.bodies(), &node.args[1..]);
+            }
+            Op::Call(_) => {
+                let header = format!("{results} = {} {{", node.op.name());
+                return self.bodies(names, header, node.op.bodies(), &node.args);
             }
             Op::Check(_, message) => format!(" {message:?}"),
             Op::Permute(axes) | Op::Reduce(_, axes) => format!(" axes {axes:?}"),
@@ -100,6 +97,22 @@ impl Printer<'_, '_> {
             _ => String::new(),
         };
         self.line(&format!("{results} = {}({}){detail}", node.op.name(), names.list(&node.args)))
+    }
+
+    fn bodies(
+        &mut self,
+        outer: &Names,
+        header: String,
+        bodies: &[Graph],
+        args: &[Value],
+    ) -> fmt::Result {
+        for (body, header) in bodies.iter().zip([header, "} else {".into()]) {
+            self.line(&header)?;
+            let mut names = Names::new(body);
+            names.inherit(body.inputs(), outer, args);
+            self.block(&mut names, |names| format!("yield {}", names.list(body.outputs())))?;
+        }
+        self.line("}")
     }
 
     fn repeat(

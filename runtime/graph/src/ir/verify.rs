@@ -1,6 +1,6 @@
 //! The check that a graph is well formed.
 
-use super::{Graph, Op, Value};
+use super::{Graph, Value};
 use crate::{Error, ErrorKind};
 
 impl Graph {
@@ -23,11 +23,7 @@ impl Graph {
         };
         self.inputs().iter().try_for_each(|&input| define(&mut defined, input))?;
         for node in self.nodes() {
-            match &node.op {
-                Op::Loop(repeat) => repeat.body.verify()?,
-                Op::Branch(branch) => branch.arms.iter().try_for_each(Self::verify)?,
-                _ => {}
-            }
+            node.op.bodies().iter().try_for_each(Self::verify)?;
             let args: Vec<_> =
                 node.args.iter().map(|&arg| read(&defined, arg)).collect::<Result<_, _>>()?;
             let types = node.op.infer(&args).map_err(|error| error.at(&node.origin))?;

@@ -164,7 +164,7 @@ pub(super) fn terms(
 /// A batched scatter would copy its whole operand for every step.
 fn can_batch(body: &Graph, node: &Node) -> bool {
     !node.op.is_control()
-        && !matches!(node.op, Op::Scatter(..))
+        && !matches!(node.op, Op::Scatter(..) | Op::After)
         && !body.ty(node.result()).is_tape()
 }
 

@@ -3,6 +3,7 @@
 //! A pass may reorder sums, and changes results in no other way. Each result is verified in debug
 //! builds.
 
+mod inline;
 mod loop_roles;
 mod row_forms;
 mod simplify;
@@ -14,8 +15,10 @@ pub(crate) use simplify::simplify;
 
 use crate::Graph;
 
-/// Runs every pass. The inputs and outputs stay as they are.
+/// Runs every pass. The inputs and outputs stay as they are. Checkpoints and custom rules are
+/// spent, so this comes after all derivatives.
 pub fn optimise(graph: &Graph) -> Graph {
     let passes = [split_loops::split_loops, simplify, transposes::absorb_transposes, simplify];
-    passes.iter().fold(simplify(graph), |graph, pass| pass(&graph))
+    let inlined = inline::has_calls(graph).then(|| inline::inline_calls(graph));
+    passes.iter().fold(simplify(inlined.as_ref().unwrap_or(graph)), |graph, pass| pass(&graph))
 }

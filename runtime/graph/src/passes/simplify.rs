@@ -39,11 +39,8 @@ impl Graph {
     fn has_dead_nodes(&self) -> bool {
         let uses = self.use_counts();
         self.nodes().iter().any(|node| {
-            let nested = match &node.op {
-                Op::Loop(repeat) => repeat.body.has_dead_nodes(),
-                Op::Branch(branch) => branch.arms.iter().any(Self::has_dead_nodes),
-                _ => false,
-            };
+            let nested = !matches!(node.op, Op::Call(_))
+                && node.op.bodies().iter().any(Self::has_dead_nodes);
             // A constant that only bodies use leaves its original behind. That costs nothing.
             let dead = node.results().all(|result| uses[result.index()] == 0);
             nested || dead && !matches!(node.op, Op::Full(..))
@@ -70,7 +67,7 @@ fn rebuild<'b>(
         let results = match &node.op {
             Op::Loop(repeat) => rebuild_loop(builder, repeat, &args, &live.results(node)),
             Op::Branch(branch) => rebuild_branch(builder, branch, &args, &live.results(node)),
-            op => vec![Some(builder.emit(op.clone(), &present(args)))],
+            op => builder.emit_all(op.clone(), &present(args)).into_iter().map(Some).collect(),
         };
         node.results().zip(results).for_each(|(value, expr)| known[value.index()] = expr);
     }

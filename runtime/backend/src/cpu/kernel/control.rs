@@ -82,34 +82,48 @@ impl Repeat {
         self.more.iter().for_each(|&buffer| addresses.set(buffer, more.as_ptr().cast()));
         self.body.enter(scratch, addresses);
 
-        let mut handles = SmallVec::<[i64; 32]>::new();
-        for Sequence { whole, source, .. } in
-            self.sequences.iter().filter(|s| s.source != Source::Tensor)
-        {
+        // For a tape that is written, its handle. For one that is read, its entries and their number.
+        let mut open = SmallVec::<[(i64, *mut u8, usize); 32]>::new();
+        let mut widest = 0;
+        for Sequence { whole, source, .. } in &self.sequences {
             let slot = addresses.of(whole).cast::<i64>();
             // SAFETY: a tape is stored as an i64, which is read going in and written going out.
-            handles.push(unsafe {
-                match source {
+            unsafe {
+                match *source {
+                    Source::Tensor => {}
+                    Source::Tape(bytes) => {
+                        let (start, len) = tapes.entries(slot.read(), bytes);
+                        open.push((0, start, len));
+                        widest = widest.max(if len < count { bytes.max(1) } else { 0 });
+                    }
                     Source::NewTape(_) => {
                         slot.write(tapes.create());
-                        slot.read()
+                        open.push((slot.read(), std::ptr::null_mut(), 0));
                     }
-                    _ if slot.read() == 0 => tapes.create(),
-                    _ => slot.read(),
                 }
-            });
+            }
+        }
+        let mut zeros = std::ptr::null_mut();
+        if widest > 0 {
+            let handle = tapes.create();
+            zeros = tapes.extend(handle, widest)?;
         }
         let kept = tapes.len();
         for step in steps {
             let at = self.span.direction.position(step, count);
             position.set(at as i64);
-            let mut handles = handles.iter();
+            let mut open = open.iter().copied();
+            let mut tape = || open.next().expect("one for each tape");
             for sequence in &self.sequences {
                 let entry = match sequence.source {
                     Source::Tensor => addresses.at(&sequence.whole, &[at]),
-                    Source::Tape(bytes) | Source::NewTape(bytes) => {
-                        tapes.entry(*handles.next().expect("one for each tape"), at, bytes)?
+                    Source::Tape(bytes) => {
+                        let (_, start, len) = tape();
+                        if at < len { start.wrapping_add(at * bytes) } else { zeros }
                     }
+                    Source::NewTape(bytes) => tapes
+                        .extend(tape().0, (at + 1).saturating_mul(bytes))?
+                        .wrapping_add(at * bytes),
                 };
                 addresses.set(sequence.cursor, entry);
             }

@@ -32,6 +32,7 @@ pub(super) use self::memory::{Addresses, Memory};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};
 pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;
+pub use self::tapes::set_tape_limit;
 pub(super) use self::tile::Routine;
 use super::view::{Buffer, View};
 
@@ -52,6 +53,11 @@ pub(super) enum Step {
     AddTapes {
         ty: Type,
         views: Box<[View; 3]>,
+    },
+    /// The tape, whose entries have this size, then its length.
+    Length {
+        entry: usize,
+        views: Box<[View; 2]>,
     },
     Repeat(Box<Repeat>),
     Choice(Box<Choice>),
@@ -103,6 +109,11 @@ impl Step {
                     let [a, b, sum] = views.each_ref().map(|view| addresses.of(view).cast::<i64>());
                     sum.write(tapes.add(a.read(), b.read(), ty)?);
                 }
+                Self::Length { entry, views } => {
+                    let [tape, length] =
+                        views.each_ref().map(|view| addresses.of(view).cast::<i64>());
+                    length.write(tapes.entries(tape.read(), *entry).1 as i64);
+                }
                 Self::Repeat(repeat) => repeat.run(addresses, tapes)?,
                 Self::Choice(choice) => choice.run(addresses, tapes)?,
             }
@@ -132,6 +143,7 @@ impl Step {
             Self::Indexed(indexed) => views(&indexed.views),
             Self::Iota(view) => visit(view.buffer),
             Self::AddTapes { views: all, .. } => views(&all[..]),
+            Self::Length { views: all, .. } => views(&all[..]),
             Self::Repeat(repeat) => {
                 let wholes = repeat.sequences.iter().map(|sequence| sequence.whole.buffer);
                 wholes

@@ -1,14 +1,30 @@
 //! The tapes of one call. A value that is a tape holds a handle into here, and 0 is the empty tape.
 
-use tracewright_graph::{DType, Error, Type};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tracewright_graph::{DType, Error, ErrorKind, Type};
 
 use crate::cpu::view::stored;
 
+static LIMIT: AtomicUsize =
+    AtomicUsize::new(if usize::BITS > 32 { usize::MAX >> 32 } else { usize::MAX / 4 });
+
+/// Sets how much memory one call may use to record loops of unknown length for their gradients.
+/// Past it the call fails with [`ErrorKind::Limit`]. The default is 4 GiB.
+pub fn set_tape_limit(bytes: usize) {
+    LIMIT.store(bytes, Ordering::Relaxed);
+}
+
 /// Each tape's entries, back to back. Their memory is kept for the next call.
+///
+/// Only the loop that makes a tape extends it, and nothing else sees the tape until that loop ends.
+/// So the address of an entry that is being read never changes.
 #[derive(Default)]
 pub(in crate::cpu) struct Tapes {
     tapes: Vec<Vec<u64>>,
     used: usize,
+    /// The words on the tapes that are in use.
+    words: usize,
 }
 
 impl Tapes {
@@ -17,35 +33,51 @@ impl Tapes {
     }
 
     /// Drops the tapes made since there were `len`.
+    #[inline]
     pub fn truncate(&mut self, len: usize) {
+        for tape in &mut self.tapes[len..self.used] {
+            self.words -= tape.len();
+            tape.clear();
+        }
         self.used = len;
     }
 
     pub(super) fn create(&mut self) -> i64 {
-        match self.tapes.get_mut(self.used) {
-            Some(tape) => tape.clear(),
-            None => self.tapes.push(Vec::new()),
+        if self.used == self.tapes.len() {
+            self.tapes.push(Vec::new());
         }
         self.used += 1;
         self.used as i64
     }
 
-    /// The address of an entry of a tape that is not the empty one, extended with zeros to hold it.
-    /// It is valid until that tape is extended again.
+    /// The address of a tape's entries of this size, and how many there are.
     #[inline]
-    pub(super) fn entry(
-        &mut self,
-        handle: i64,
-        position: usize,
-        bytes: usize,
-    ) -> Result<*mut u8, Error> {
-        let tape = &mut self.tapes[handle as usize - 1];
-        let end = (position + 1).saturating_mul(bytes);
-        if let Some(more) = end.div_ceil(8).checked_sub(tape.len()).filter(|&more| more > 0) {
-            tape.try_reserve(more).map_err(|_| Error::out_of_memory(end))?;
-            tape.resize(tape.len() + more, 0);
+    pub(super) fn entries(&mut self, handle: i64, bytes: usize) -> (*mut u8, usize) {
+        match self.tapes.get_mut((handle as usize).wrapping_sub(1)) {
+            Some(tape) => {
+                (tape.as_mut_ptr().cast(), (8 * tape.len()).checked_div(bytes).unwrap_or(0))
+            }
+            None => (std::ptr::null_mut(), 0),
         }
-        Ok(tape.as_mut_ptr().cast::<u8>().wrapping_add(end - bytes))
+    }
+
+    /// The address of a tape that is not the empty one, extended with zeros to at least `bytes`.
+    #[inline]
+    pub(super) fn extend(&mut self, handle: i64, bytes: usize) -> Result<*mut u8, Error> {
+        /// About what an empty tape costs.
+        const HEADER: usize = 64;
+        let tape = &mut self.tapes[handle as usize - 1];
+        if let Some(more) = bytes.div_ceil(8).checked_sub(tape.len()).filter(|&more| more > 0) {
+            let (total, limit) =
+                ((self.words + more).saturating_mul(8), LIMIT.load(Ordering::Relaxed));
+            if total.saturating_add(HEADER * self.used) > limit {
+                return Err(past_limit(limit));
+            }
+            tape.try_reserve(more).map_err(|_| Error::out_of_memory(bytes))?;
+            tape.resize(tape.len() + more, 0);
+            self.words += more;
+        }
+        Ok(tape.as_mut_ptr().cast())
     }
 
     /// The sum of two tapes of type `ty`, entry by entry.
@@ -56,11 +88,10 @@ impl Tapes {
         let sum = self.create();
         let [a, b, at] = [a, b, sum].map(|handle| handle as usize - 1);
         let words = self.tapes[a].len().max(self.tapes[b].len());
-        let mut total = std::mem::take(&mut self.tapes[at]);
-        total.try_reserve(words).map_err(|_| Error::out_of_memory(8 * words))?;
+        self.extend(sum, 8 * words)?;
         for index in 0..words {
             let [x, y] = [a, b].map(|tape| self.tapes[tape].get(index).copied().unwrap_or(0));
-            total.push(match stored(&ty.item()).dtype {
+            self.tapes[at][index] = match stored(&ty.item()).dtype {
                 _ if ty.tapes > 1 => self.add(x as i64, y as i64, &ty.item())? as u64,
                 DType::F64 => (f64::from_bits(x) + f64::from_bits(y)).to_bits(),
                 DType::F32 => {
@@ -68,9 +99,18 @@ impl Tapes {
                     bytemuck::cast([x[0] + y[0], x[1] + y[1]])
                 }
                 _ => unreachable!("only cotangents are added, and they are floats"),
-            });
+            };
         }
-        self.tapes[at] = total;
         Ok(sum)
     }
+}
+
+#[cold]
+fn past_limit(limit: usize) -> Error {
+    let message = format!(
+        "the steps of this loop take more than {} MiB to record for its gradient; if it does end, \
+         raise the limit with `set_tape_limit`",
+        limit >> 20
+    );
+    Error::new(ErrorKind::Limit, message)
 }

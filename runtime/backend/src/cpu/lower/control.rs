@@ -1,6 +1,6 @@
 //! Lowers loops and branches.
 
-use tracewright_graph::{Branch, DType, Graph, Loop, Node, Op, Scalar, Type};
+use tracewright_graph::{DType, Graph, Loop, Node, Op, Scalar, Type};
 
 use super::Lowerer;
 use crate::cpu::kernel::{Choice, Repeat, Sequence, Source, Step, threads_for};
@@ -87,11 +87,16 @@ impl Lowerer {
         })));
     }
 
-    pub(super) fn branch(&mut self, branch: &Branch, args: &[View], targets: &[View]) {
+    pub(super) fn branch(
+        &mut self,
+        condition: &View,
+        arms: [&Graph; 2],
+        args: &[View],
+        targets: &[View],
+    ) {
         let outputs: Vec<_> = targets.iter().cloned().map(Some).collect();
-        let arms =
-            branch.arms.each_ref().map(|arm| self.block(arm, &args[1..], &outputs, Vec::new()));
+        let arms = arms.map(|arm| self.block(arm, args, &outputs, Vec::new()));
         let scratch = self.allocate(arms[0].bytes.max(arms[1].bytes));
-        self.push(Step::Choice(Box::new(Choice { condition: args[0].clone(), arms, scratch })));
+        self.push(Step::Choice(Box::new(Choice { condition: condition.clone(), arms, scratch })));
     }
 }

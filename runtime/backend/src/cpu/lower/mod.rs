@@ -164,6 +164,7 @@ impl Lowerer {
         let args: Vec<View> = node.args.iter().map(|&arg| scope.view(arg).clone()).collect();
         let alias = match &node.op {
             Op::Full(value, ty) => Some(self.constant(*value, ty)),
+            Op::After => Some(args[0].clone()),
             op if op.is_view() => args[0].apply(op).or_else(|| self.copied(&args[0]).apply(op)),
             _ => None,
         };
@@ -174,7 +175,17 @@ impl Lowerer {
         let targets: Vec<View> = node.results().map(|result| self.home(scope, result)).collect();
         match (&node.op, &args[..], &targets[..]) {
             (Op::Loop(repeat), ..) => self.repeat(scope.graph, node, repeat, &args, &targets),
-            (Op::Branch(branch), ..) => self.branch(branch, &args, &targets),
+            (Op::Branch(branch), ..) => {
+                self.branch(&args[0], branch.arms.each_ref(), &args[1..], &targets)
+            }
+            (Op::Call(call), ..) => {
+                let always = self.constant(Scalar::Bool(true), &Type::scalar(DType::Bool));
+                self.branch(&always, [&call.body, &Graph::default()], &args, &targets);
+            }
+            (Op::Length, [tape], [length]) => {
+                let entry = stored(&scope.graph.ty(node.args[0]).item()).bytes();
+                self.push(Step::Length { entry, views: Box::new([tape.clone(), length.clone()]) });
+            }
             (Op::Matmul(_), _, [target]) => self.matmul(scope, node, None, target),
             (Op::Check(kind, message), [x, holds], [target]) => {
                 self.push(Step::Check(Check::non_zero(node, holds, Error::new(*kind, &**message))));

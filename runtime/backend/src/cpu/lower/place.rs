@@ -41,7 +41,7 @@ impl Placement {
         atomic: bool,
         mut temporary: impl FnMut(&Type) -> View,
     ) -> Self {
-        let (roots, unset) = (roots(graph), vec![None; graph.value_count()]);
+        let (roots, unset) = (roots(graph, is_alias), vec![None; graph.value_count()]);
         let mut this = Self {
             roots,
             made: unset.clone(),
@@ -123,7 +123,7 @@ impl Placement {
 
     /// Gives `value` the wish, if that is safe.
     fn offer(&mut self, graph: &Graph, units: &[Unit], mut value: Value, mut wish: Wish) {
-        while let Some(node) = graph.producer(value).filter(|node| node.op.is_view()) {
+        while let Some(node) = graph.producer(value).filter(|node| is_alias(&node.op)) {
             let source = &graph.ty(node.args[0]).shape;
             let (Op::Reshape(_), Some(view)) = (&node.op, wish.view.reshape(source)) else {
                 return;
@@ -165,6 +165,11 @@ impl Placement {
                 Work::Output(_) => false,
             }
     }
+}
+
+/// Whether the result is in the memory of the first operand.
+fn is_alias(op: &Op) -> bool {
+    op.is_view() || *op == Op::After
 }
 
 /// The operand that a node turns into `result` by changing it in place.

@@ -1,13 +1,15 @@
 //! Runs the linear nodes of a [split](super::split) graph backwards.
 
+mod bodies;
+
 use std::mem::take;
 
 use super::cotangent::Cotangent;
 use super::split::linear_values;
 use crate::build::{Expr, Replay};
-use crate::flow::{Marks, pick};
-use crate::{Binary, Branch, Builder, Compare, DType, Graph, Loop, Node, Op, Product, Reduction};
-use crate::{Roles, Scalar, Shape, Span, Type, Unary, Update, Value};
+use crate::flow::Marks;
+use crate::{Binary, Builder, Compare, DType, Graph, Node, Op, Product, Reduction};
+use crate::{Shape, Type, Unary, Update, Value};
 
 /// The cotangents of the values of one graph.
 pub(super) struct Transposer<'g, 'b> {
@@ -66,6 +68,7 @@ impl<'g, 'b> Transposer<'g, 'b> {
             match &node.op {
                 Op::Loop(repeat) => self.through_loop(node, repeat, masked),
                 Op::Branch(branch) => self.through_branch(node, branch, &flows, masked),
+                Op::Call(call) => self.through_call(node, call, &flows, masked),
                 _ => self.primitive(node, masked || masks(&node.op)),
             }
         }
@@ -124,6 +127,11 @@ impl<'g, 'b> Transposer<'g, 'b> {
                 self.send(b, masked, |primal| primal.get(mask).select(g.like(0.0), g));
             }
             (Op::Cast(_), &[x]) => self.send(x, masked, |_| g.apply(Op::Cast(graph.ty(x).dtype))),
+            (Op::Check(..), &[x, holds]) => {
+                self.send(x, masked, |primal| {
+                    builder.emit(node.op.clone(), &[g, primal.get(holds)])
+                });
+            }
             (Op::Reshape(_), &[x]) => self.send(x, masked, |_| g.reshape(shape(x))),
             (Op::Flip(_), &[x]) => self.send(x, masked, |_| g.apply(node.op.clone())),
             (Op::Reduce(Reduction::Sum, _), &[x]) => {
@@ -165,93 +173,11 @@ impl<'g, 'b> Transposer<'g, 'b> {
             (op, _) => unreachable!("forward mode made a `{}` that is not linear", op.name()),
         }
     }
-
-    /// The transposed loop runs the other way. Its carries are the cotangents of the carries, and
-    /// the running totals for the constants, so a step adds to those in place.
-    fn through_loop(&mut self, node: &Node, repeat: &Loop, masked: bool) {
-        let (builder, body) = (self.builder, &repeat.body);
-        let mut marks = self.linear.of(&node.args);
-        marks[repeat.carried()].fill(true);
-        let linear = repeat.ins(marks.clone());
-        let primal = repeat.ins(marks.iter().map(|linear| !linear));
-        let (args, results) = (repeat.ins(node.args.clone()), repeat.outs(node.results()));
-        let ins = repeat.ins(body.inputs().iter().copied());
-        let outs = repeat.outs(body.outputs().iter().copied());
-        let pushed = self.flows(&results.sequences);
-        let masked = masked || contains_mask(body, &linear_values(body, &marks));
-
-        let count = self.primal.get(args.control);
-        let constants = self.primal.all(&pick(args.constants.clone(), &primal.constants));
-        let mut sequences = self.primal.all(&pick(args.sequences.clone(), &primal.sequences));
-        let residuals = sequences.len();
-        sequences.extend(self.totals(&pick(results.sequences, &pushed)));
-        let summed = pick(args.constants, &linear.constants);
-        let carries = self.totals(&[results.carries, summed.clone()].concat());
-
-        let span = Span { direction: repeat.span.direction.reversed(), ..repeat.span };
-        let totals = builder.repeat(span, Roles::new(count, carries, sequences), |step| {
-            let mut inner = Transposer::new(builder, body, &marks);
-            let summed = pick(ins.constants.clone(), &linear.constants);
-            inner.primal.bind(&[ins.control], &[step.control]);
-            inner.primal.bind(&pick(ins.constants, &primal.constants), &constants);
-            inner.primal.bind(&pick(ins.sequences.clone(), &primal.sequences), &step.sequences);
-            inner.seed(&summed, &step.carries[repeat.carries..], masked);
-            inner.seed(&outs.carries, &step.carries, masked);
-            inner.seed(&pick(outs.sequences, &pushed), &step.sequences[residuals..], masked);
-            inner.run();
-            let carries = inner.totals(&[ins.carries, summed].concat());
-            Roles::new(
-                builder.truth(),
-                carries,
-                inner.totals(&pick(ins.sequences, &linear.sequences)),
-            )
-        });
-
-        let every_position = repeat.span.length.map(|n| Scalar::Int(n as i64));
-        let skips = every_position.is_none() || count.constant() != every_position;
-        let may_be_empty = count.constant().is_none_or(|count| count == Scalar::Int(0));
-        self.seed(&args.carries, &totals.carries, masked);
-        self.seed(&summed, &totals.carries[repeat.carries..], masked || may_be_empty);
-        self.seed(&pick(args.sequences, &linear.sequences), &totals.sequences, masked || skips);
-    }
-
-    /// Each arm adds to the running totals of the operands, and returns them.
-    fn through_branch(&mut self, node: &Node, branch: &Branch, flows: &[bool], masked: bool) {
-        let marks = self.linear.of(&node.args[1..]);
-        let unmarked: Vec<bool> = marks.iter().map(|linear| !linear).collect();
-        let summed = pick(node.args[1..].iter().copied(), &marks);
-        let condition = self.primal.get(node.args[0]);
-        let primals = self.primal.all(&pick(node.args[1..].iter().copied(), &unmarked));
-        let (seeds, starts) = (self.totals(&pick(node.results(), flows)), self.totals(&summed));
-        let totals = self.builder.branch(condition, |taken| {
-            let arm = &branch.arms[taken];
-            let inputs = |marks: &[bool]| pick(arm.inputs().iter().copied(), marks);
-            let mut inner = Transposer::new(self.builder, arm, &marks);
-            inner.primal.bind(&inputs(&unmarked), &primals);
-            inner.seed(&inputs(&marks), &starts, masked);
-            inner.seed(&pick(arm.outputs().iter().copied(), flows), &seeds, masked);
-            inner.run();
-            inner.totals(&inputs(&marks))
-        });
-        self.seed(&summed, &totals, true);
-    }
 }
 
 /// Whether the transpose of this linear operation makes zeros that stand for "not chosen".
 fn masks(op: &Op) -> bool {
     matches!(op, Op::Select | Op::Binary(Binary::MulAbsorbing) | Op::Matmul(Product::Absorbing))
-}
-
-/// Whether a step can pass such zeros to the step before it.
-fn contains_mask(body: &Graph, linear: &Marks) -> bool {
-    body.nodes().iter().filter(|node| linear.any(node.results())).any(|node| match &node.op {
-        Op::Loop(inner) => {
-            let mut marks = linear.of(&node.args);
-            marks[inner.carried()].fill(true);
-            contains_mask(&inner.body, &linear_values(&inner.body, &marks))
-        }
-        op => masks(op) || matches!(op, Op::Branch(_) | Op::Scatter(_, Update::Set)),
-    })
 }
 
 /// `rows`, with zeros for each one that a later row with the same index overwrites.
