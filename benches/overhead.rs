@@ -1,4 +1,4 @@
-//! What a model costs beyond its arithmetic: a warm call, and compiling loops of any length.
+//! What a model costs beyond its arithmetic: a warm call or `Objective::eval`, and compiling loops of any length.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -25,6 +25,11 @@ fn main() {
     let value = warm_microseconds(|| tiny(&w, &x).item::<f64>());
     let gradient = warm_microseconds(|| tiny::value_and_grad(&w, &x));
     println!("{}", json!({ "model": "tiny", "call_us": value, "value_and_grad_us": gradient }));
+
+    let objective = Objective::new(&w, |w| tiny(w, &x));
+    let point = w.to_vec();
+    let eval = warm_microseconds(|| objective.eval(&point, &mut [0.0; 4]).unwrap());
+    println!("{}", json!({ "model": "tiny", "objective_eval_us": eval }));
 
     let w = Tensor::randn([8, 8]) * 0.1;
     // Keeps the process's one-off costs out of the first row.

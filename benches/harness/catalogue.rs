@@ -8,12 +8,14 @@ use super::data::{Data, Generator};
 use super::sizes::Sizes;
 
 /// What a workload computes, whatever its sizes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Model {
     Lstm,
     NeuralOde,
     Garch,
     Kalman,
+    Pinn,
+    PerExample,
     Mlp,
 }
 
@@ -23,6 +25,8 @@ const WORKLOADS: &[(&str, Model, &str)] = &[
     ("neural_ode", Model::NeuralOde, "steps=100 batch=16 hidden=32"),
     ("garch", Model::Garch, "steps=10_000"),
     ("kalman", Model::Kalman, "steps=1_000 states=4"),
+    ("pinn", Model::Pinn, "points=1_024 hidden=32"),
+    ("per_example", Model::PerExample, "batch=128 widths=[32,64,64,10]"),
     ("mlp_small", Model::Mlp, "batch=32 widths=[32,64,64,10]"),
     ("mlp_wide", Model::Mlp, "batch=256 widths=[784,1024,1024,10]"),
 ];
@@ -62,7 +66,8 @@ impl Entry {
             Model::NeuralOde => neural_ode(&self.sizes),
             Model::Garch => garch(&self.sizes),
             Model::Kalman => kalman(&self.sizes),
-            Model::Mlp => mlp(&self.sizes),
+            Model::Pinn => pinn(&self.sizes),
+            Model::Mlp | Model::PerExample => mlp(&self.sizes),
         }
     }
 }
@@ -109,6 +114,15 @@ fn kalman(sizes: &Sizes) -> Data {
     make.input("y", &[steps], Normal(1.0));
     make.input("eye", &[states, states], Diagonal { value: 1.0, noise: 0.0 });
     make.input("mean0", &[states, 1], Constant(0.0));
+    make.data
+}
+
+fn pinn(sizes: &Sizes) -> Data {
+    let [points, hidden] = ["points", "hidden"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.perceptron(&[2, hidden, hidden, hidden, hidden, 1]);
+    make.input("t", &[points], Normal(1.0));
+    make.input("x", &[points], Normal(1.0));
     make.data
 }
 

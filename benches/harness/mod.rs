@@ -32,6 +32,8 @@ pub trait Workload {
 pub struct Peer {
     pub name: &'static str,
     pub version: &'static str,
+    /// What it cannot express. Those workloads are left out.
+    pub lacks: &'static [Model],
     pub build: fn(Model, &Data) -> Box<dyn Workload>,
 }
 
@@ -81,6 +83,10 @@ impl Peer {
         }
         let budget = Duration::try_from_secs_f64(options.seconds).context("bad --seconds")?;
         for entry in catalogue::select(&options.names, &options.set)? {
+            if self.lacks.contains(&entry.model) {
+                eprintln!("{} cannot express {}", self.name, entry.name);
+                continue;
+            }
             if options.list {
                 println!("{}", entry.name);
                 continue;

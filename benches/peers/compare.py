@@ -29,8 +29,12 @@ CARGO = {
     US: ["bench", "--no-run", "--bench", "workloads"],
     "burn": ["build", "--release", "--manifest-path", "benches/burn/Cargo.toml"],
 }
-# `torch.compile` unrolls loops, so it would spend minutes on these.
-LONG_LOOPS = {"neural_ode", "garch", "kalman"}
+SKIPPED = {
+    # It unrolls loops, so it would spend minutes on these.
+    "torch-compile": {"neural_ode", "garch", "kalman"},
+    # It has neither second derivatives nor `vmap`.
+    "burn": {"pinn", "per_example"},
+}
 
 
 @dataclass
@@ -66,8 +70,9 @@ def check(commands: dict[str, list[str]], arguments: list[str]) -> None:
         output([*prepare("jax"), *arguments, "--export", folder])
         for peer in filter(CARGO.__contains__, commands):
             lines = output([*commands[peer], *arguments, "--check", folder])
-            worst = max(json.loads(line)["relative_error"] for line in lines)
-            print(f"{peer} matches JAX; the largest relative error is {worst:.0e}", flush=True)
+            if errors := [json.loads(line)["relative_error"] for line in lines]:
+                worst = max(errors)
+                print(f"{peer} matches JAX; the largest relative error is {worst:.0e}", flush=True)
 
 
 def duration(microseconds: float) -> str:
@@ -137,7 +142,7 @@ def main() -> None:
     runs = [
         [*commands[peer], workload, *options]
         for _, workload, peer in itertools.product(range(args.rounds), workloads, commands)
-        if not (peer == "torch-compile" and workload in LONG_LOOPS)
+        if workload not in SKIPPED.get(peer, ())
     ]
     timings = [Timing(**json.loads(output(run)[-1])) for run in tqdm(runs, disable=None)]
     print(f"\n{report(timings, list(commands))}")

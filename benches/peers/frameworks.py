@@ -12,6 +12,24 @@ from interface import Array, Arrays, Framework, Tensor, Tensors, Workload
 
 # Parameters, and the optimiser's moments.
 State = tuple[Tensors, object]
+# From parameters and inputs to a loss and its gradients.
+ValueAndGrad = Callable[[Tensors, Tensors], tuple[Tensor, Tensors]]
+
+
+def clipped(F: Framework, of_example: ValueAndGrad, clip: float) -> ValueAndGrad:
+    """The mean over examples of the loss, and of the gradient scaled to a norm of at most `clip`."""
+
+    def of_batch(params: Tensors, inputs: Tensors) -> tuple[Tensor, Tensors]:
+        def one(example: Tensors) -> tuple[Tensor, Tensors]:
+            loss, grads = of_example(params, example)
+            norm: Tensor = sum((g * g).sum() for g in grads.values()) ** 0.5
+            scale = clip / norm.clip(min=clip)
+            return loss, {name: g * scale for name, g in grads.items()}
+
+        losses, grads = F.vmap(one)(inputs)
+        return losses.mean(), {name: g.mean(0) for name, g in grads.items()}
+
+    return of_batch
 
 
 class Jax:
@@ -65,15 +83,19 @@ class Jax:
         params, inputs = self.jax.tree.map(self.jnp.array, (work.params, work.inputs))
         return params, inputs
 
+    def value_and_grad(self, work: Workload) -> ValueAndGrad:
+        plain: ValueAndGrad = self.jax.value_and_grad(work.loss)
+        return plain if work.clip is None else clipped(self, plain, work.clip)
+
     def reference(self, work: Workload) -> tuple[Array, Arrays]:
-        loss, grads = self.jax.jit(self.jax.value_and_grad(work.loss))(*self.load(work))
+        loss, grads = self.jax.jit(self.value_and_grad(work))(*self.load(work))
         return np.asarray(loss), {name: np.asarray(g) for name, g in grads.items()}
 
     def stepper(self, work: Workload) -> Callable[[], float]:
         import optax
 
         jax, (params, inputs) = self.jax, self.load(work)
-        value_and_grad = jax.value_and_grad(work.loss)
+        value_and_grad = self.value_and_grad(work)
         if work.optimizer is None:
             compiled = jax.jit(value_and_grad)
             return lambda: float(compiled(params, inputs)[0].item())
@@ -161,17 +183,32 @@ class Torch:
             place = {"device": self.device, "requires_grad": learn}
             return {name: self.torch.tensor(a, **place) for name, a in arrays.items()}
 
-        return tensors(work.params, True), tensors(work.inputs, False)
+        return tensors(work.params, work.clip is None), tensors(work.inputs, False)
+
+    def per_example(self, work: Workload, clip: float) -> ValueAndGrad:
+        def of_example(params: Tensors, example: Tensors) -> tuple[Tensor, Tensors]:
+            grads, loss = self.torch.func.grad_and_value(work.loss)(params, example)
+            return loss, grads
+
+        of_batch = clipped(self, of_example, clip)
+        return self.torch.compile(of_batch) if self.compiled else of_batch
 
     def reference(self, work: Workload) -> tuple[Array, Arrays]:
         params, inputs = self.load(work)
-        loss = work.loss(params, inputs)
-        grads = self.torch.autograd.grad(loss, list(params.values()), materialize_grads=True)
+        if work.clip is None:
+            loss = work.loss(params, inputs)
+            grads = self.torch.autograd.grad(loss, list(params.values()), materialize_grads=True)
+        else:
+            loss, named = self.per_example(work, work.clip)(params, inputs)
+            grads = tuple(named[name] for name in params)
         arrays = [g.to_dense().cpu().numpy() for g in grads]
         return loss.detach().cpu().numpy(), dict(zip(params, arrays, strict=True))
 
     def stepper(self, work: Workload) -> Callable[[], float]:
         torch, (params, inputs) = self.torch, self.load(work)
+        if work.clip is not None:
+            value_and_grad = self.per_example(work, work.clip)
+            return lambda: float(value_and_grad(params, inputs)[0].item())
         leaves = list(params.values())
         loss_of = torch.compile(work.loss) if self.compiled else work.loss
         if work.optimizer == "adam":

@@ -22,6 +22,9 @@ class Workload:
     loss: Callable[[Tensors, Tensors], Tensor]
     # Adam at 1e-3, SGD at 1e-2, or None for value and gradient alone.
     optimizer: Literal["adam", "sgd"] | None = "adam"
+    # If set, `loss` is of one example, and the gradient is the mean of the examples' gradients
+    # after each is clipped to this norm. It needs `optimizer=None`.
+    clip: float | None = None
 
 
 class Framework(Protocol):

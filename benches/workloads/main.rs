@@ -7,6 +7,8 @@ mod kalman;
 mod lstm;
 mod mlp;
 mod neural_ode;
+mod per_example;
+mod pinn;
 mod weights;
 
 use std::process::ExitCode;
@@ -19,10 +21,12 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
         Model::NeuralOde => Box::new(neural_ode::Training::new(data)),
         Model::Garch => Box::new(garch::Likelihood::new(data)),
         Model::Kalman => Box::new(kalman::Likelihood::new(data)),
+        Model::Pinn => Box::new(pinn::Training::new(data)),
+        Model::PerExample => Box::new(per_example::Clipping::new(data)),
         Model::Mlp => Box::new(mlp::Training::new(data)),
     }
 }
 
 fn main() -> ExitCode {
-    Peer { name: "tracewright", version: env!("CARGO_PKG_VERSION"), build }.main()
+    Peer { name: "tracewright", version: env!("CARGO_PKG_VERSION"), lacks: &[], build }.main()
 }

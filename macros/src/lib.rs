@@ -17,6 +17,7 @@ use proc_macro::TokenStream;
 /// |---|---|
 /// | `#[model(inline)]` | The syntax without the cache, so any argument and result will do |
 /// | `#[model(bare)]` | No `NAME::` functions: for a name that is taken, or a function in an `impl` |
+/// | `#[model(vjp = rule)]` | `rule(arguments.., &result, &cotangent)` gives the gradient of the `#[grad]` arguments |
 /// | `#[shape(batch, 784, _)]` on a parameter | Checks its shape, and binds lower-case names as `usize` |
 /// | `#[grad]` on parameters | What the `NAME::` functions differentiate; by default the first |
 ///

@@ -5,6 +5,7 @@ pub use crate::model::{
     graph, plainly, value_and_grad, vjp,
 };
 pub use crate::scan::{Driver, Inspect};
+pub use crate::transform::call_with_rule;
 pub use crate::tree::Skipped;
 pub use crate::tree::walk::{Host, Reach, Step, Visitor, Walk};
 

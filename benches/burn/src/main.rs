@@ -18,9 +18,12 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
         Model::Garch => models::garch(load),
         Model::Kalman => models::kalman(load),
         Model::Mlp => models::mlp(load),
+        Model::Pinn | Model::PerExample => unreachable!("the harness leaves out what Burn lacks"),
     }
 }
 
 fn main() -> ExitCode {
-    Peer { name: "burn", version: "0.22.1", build }.main()
+    // Burn has neither second derivatives nor `vmap`.
+    let lacks = &[Model::Pinn, Model::PerExample];
+    Peer { name: "burn", version: "0.22.1", lacks, build }.main()
 }

@@ -14,6 +14,8 @@ pub struct Model {
     pub inline: bool,
     /// Whether it gets `NAME::grad` and the rest.
     pub companions: bool,
+    /// The function that `vjp = ..` names.
+    pub rule: Option<syn::ExprPath>,
     /// Without `#[shape]` and `#[grad]`.
     pub function: ItemFn,
     pub parameters: Vec<Parameter>,
@@ -55,12 +57,13 @@ pub enum Extent {
 
 impl Model {
     pub fn parse(options: TokenStream, mut function: ItemFn) -> Result<Self> {
-        let (mut inline, mut bare) = (false, false);
+        let (mut inline, mut bare, mut rule) = (false, false, None);
         let parser = syn::meta::parser(|option| {
             match option.path.get_ident() {
                 Some(name) if name == "inline" => inline = true,
                 Some(name) if name == "bare" => bare = true,
-                _ => return Err(option.error("expected `inline` or `bare`")),
+                Some(name) if name == "vjp" => rule = Some(option.value()?.parse()?),
+                _ => return Err(option.error("expected `inline`, `bare` or `vjp = RULE`")),
             }
             Ok(())
         });
@@ -71,8 +74,9 @@ impl Model {
         let parameters = parameters.collect::<Result<_>>()?;
         strip_attributes(&mut function.sig);
         let companions = !inline && !bare && !receiver::is_in_impl(&function.sig);
-        let model = Self { inline, companions, function, parameters };
+        let model = Self { inline, companions, rule, function, parameters };
         model.validate()?;
+        model.validate_rule()?;
         Ok(model)
     }
 
@@ -83,7 +87,7 @@ impl Model {
             return Err(Error::new_spanned(keywords, "a model cannot be `const` or `async`"));
         }
         for Parameter { shape, grad, ty, .. } in &self.parameters {
-            if let Some(grad) = grad.as_ref().filter(|_| !self.companions) {
+            if let Some(grad) = grad.as_ref().filter(|_| !self.companions && self.rule.is_none()) {
                 let message = "`#[grad]` is for `NAME::grad`, which methods and `inline` or `bare` \
                                models do not get; use `grad(|x| .., &x)`";
                 return Err(Error::new_spanned(grad, message));
@@ -105,6 +109,25 @@ impl Model {
             }
         }
         Ok(())
+    }
+
+    fn validate_rule(&self) -> Result<()> {
+        let Some(rule) = &self.rule else { return Ok(()) };
+        if self.inline {
+            let message = "a rule needs arguments that are trees; remove `inline`";
+            return Err(Error::new_spanned(rule, message));
+        }
+        if self.marked().is_empty() {
+            let message = "a rule needs a parameter to differentiate, whose type is not `impl`";
+            return Err(Error::new_spanned(rule, message));
+        }
+        match self.parameters.iter().find(|p| matches!(p.passing, Passing::Mutable(_))) {
+            Some(Parameter { ty, .. }) => {
+                let message = "a model with a rule cannot write to an argument; return the value";
+                Err(Error::new_spanned(ty, message))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The parameters that gradients are for, if their types can be named.

@@ -1,7 +1,7 @@
 //! The function that callers see, and its companions.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{FnArg, GenericParam, Ident, ItemFn, Pat, ReturnType, Signature, parse_quote};
@@ -30,7 +30,12 @@ pub fn expand(model: &Model) -> TokenStream {
     let patterns = list(model.parameters.iter().map(|parameter| &parameter.pattern));
     let companions = model.companions.then(|| companions(model));
     let closure = quote!(|#patterns| -> #result #body);
-    let call = quote_spanned!(sig.ident.span()=> ::tracewright::__private::call(&#names, #arguments, #closure));
+    let (entry, rule) = match &model.rule {
+        Some(rule) => ("call_with_rule", Some(rule_arguments(model, rule))),
+        None => ("call", None),
+    };
+    let entry = Ident::new(entry, sig.ident.span());
+    let call = quote_spanned!(sig.ident.span()=> ::tracewright::__private::#entry(&#names, #arguments, #closure, #rule));
     quote! {
         #(#attrs)* #vis #outer { #call }
         #companions
@@ -132,15 +137,30 @@ fn shapes(model: &Model) -> TokenStream {
     if checks.is_empty() { checks } else { quote!(#start #checks) }
 }
 
+/// A name for each parameter that a closure can bind, as it cannot bind `self`.
+fn positional(model: &Model) -> Vec<Ident> {
+    let name = |index| format_ident!("argument{index}", span = Span::mixed_site());
+    (0..model.parameters.len()).map(name).collect()
+}
+
+/// What the runtime's `call_with_rule` takes after the body.
+fn rule_arguments(model: &Model, rule: &syn::ExprPath) -> TokenStream {
+    let (selection, idents) = (selection(model, &model.marked()), positional(model));
+    let (patterns, name) = (list(idents.iter()), rule.to_token_stream().to_string());
+    let name = name.replace(' ', "");
+    let [result, cotangent] = ["result", "cotangent"].map(|n| Ident::new(n, Span::mixed_site()));
+    let call = quote_spanned!(rule.span()=> #rule(#(#idents,)* #result, #cotangent));
+    quote!(#selection, #name, |#patterns, #result, #cotangent| #call)
+}
+
 /// The runtime's `Marked`, which finds the `marked` parameters in the list of all.
 fn selection(model: &Model, marked: &[&Parameter]) -> TokenStream {
     let is_marked = |parameter: &Parameter| marked.iter().any(|m| m.ident == parameter.ident);
-    let all = list(model.parameters.iter().map(|parameter| match is_marked(parameter) {
-        true => parameter.ident.to_token_stream(),
-        false => quote!(_),
-    }));
-    let chosen = one_or_tuple(marked.iter().map(|parameter| &parameter.ident));
-    let places = one_or_tuple(marked.iter().map(|Parameter { ident, .. }| quote!(*#ident)));
+    let idents = model.parameters.iter().zip(positional(model));
+    let idents: Vec<_> = idents.map(|(p, ident)| is_marked(p).then_some(ident)).collect();
+    let all = list(idents.iter().map(|ident| ident.as_ref().map_or(quote!(_), |i| quote!(#i))));
+    let chosen = one_or_tuple(idents.iter().flatten());
+    let places = one_or_tuple(idents.iter().flatten().map(|ident| quote!(*#ident)));
     let new = Ident::new("new", Span::mixed_site());
     quote! {
         ::tracewright::__private::Marked { get: |#all| #chosen, set: |#all, #new| #places = #new }

@@ -147,13 +147,27 @@ impl Compiled {
 
 type Outputs = Result<SmallVec<[Array; 2]>, Error>;
 
+#[inline]
+fn read<'a>(call: &mut Call<'a>, tensor: &'a Tensor) {
+    match tensor.value() {
+        Value::Array(array) => call.read(array),
+        &Value::Number(number) => call.scalar(number),
+        Value::Traced(_) => unreachable!("the caller refuses traced arguments"),
+    }
+}
+
+/// Binds the last inputs of a call: those that its trace found for itself.
+pub(crate) fn bind_captures<'a>(call: &mut Call<'a>, captures: &'a [Capture]) {
+    for capture in captures {
+        match capture {
+            Capture::Tensor(tensor) => read(call, tensor),
+            Capture::Key => call.scalar(random::draw()),
+        }
+    }
+}
+
 impl Binding {
     fn call<'a>(&'a self, mut call: Call<'a>, name: &str, slots: &'a mut [Slot]) -> Outputs {
-        let read = |call: &mut Call<'a>, tensor: &'a Tensor| match tensor.value() {
-            Value::Array(array) => call.read(array),
-            &Value::Number(number) => call.scalar(number),
-            Value::Traced(_) => unreachable!("the caller refuses traced arguments"),
-        };
         let mut effects = self.effects.iter();
         for slot in slots {
             match slot {
@@ -169,12 +183,7 @@ impl Binding {
                 }
             }
         }
-        for capture in &self.captures {
-            match capture {
-                Capture::Tensor(tensor) => read(&mut call, tensor),
-                Capture::Key => call.scalar(random::draw()),
-            }
-        }
+        bind_captures(&mut call, &self.captures);
         call.run()
     }
 

@@ -12,11 +12,13 @@ mod shapes;
 
 use std::fmt;
 
+pub(crate) use arguments::Arguments;
 pub use arguments::{Moved, Mutable, Optional, Shared};
 pub use cache::set_cache_limit;
 pub(crate) use call::call_on_owned;
 pub use call::{call, plainly};
 pub use companions::{Marked, graph, value_and_grad, vjp};
+pub(crate) use compiled::bind_captures;
 pub use graph::Graph;
 pub use operators::{Pair, TensorPair, condition};
 pub use shapes::{Extent, Shapes};

@@ -35,7 +35,7 @@ struct Trace {
     arrays: FxHashMap<*const Array, Var>,
     key: Option<Var>,
     draws: i64,
-    /// The position of each open loop, outermost first.
+    /// The position of each open loop or batch, outermost first.
     positions: Vec<Tensor>,
 }
 

@@ -58,7 +58,17 @@ impl Region {
 
     /// Opens the body of a loop inside the active trace. Also returns the loop's position.
     pub fn loop_body() -> (Self, Tensor) {
-        let region = Self::open(RegionKind::Loop);
+        Self::numbered(RegionKind::Loop)
+    }
+
+    /// Opens a function for one lane of a batch. Also returns the lane's number.
+    pub fn lane() -> (Self, Tensor) {
+        Self::numbered(RegionKind::Plain)
+    }
+
+    /// Opens a region that runs many times. Its first input tells those runs' random draws apart.
+    fn numbered(kind: RegionKind) -> (Self, Tensor) {
+        let region = Self::open(kind);
         let position = region.input(Type::scalar(DType::I64));
         with(|trace| {
             trace.positions.push(position.clone());

@@ -4,9 +4,10 @@ use std::panic::Location;
 
 use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient};
 
-use super::recorded::{Recorded, fill_gradient, fill_result};
+use super::recorded::{Recorded, fill_result};
+use super::tangents;
 use crate::error::OrRaise;
-use crate::model::{Shared, Signature, call_on_owned};
+use crate::tree::walk::Reach;
 use crate::{Tree, trace};
 
 /// The gradient of `f` at `x`, as a tree like `x`.
@@ -52,25 +53,21 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
     f: F,
     x: &X,
 ) -> (Y, X) {
-    let (Recorded { program, args, wrt }, mut y) = Recorded::new(f, x);
+    let (recorded, mut y) = Recorded::new(f, x);
     let origin = Origin { location: Some(caller), ..trace::origin() };
-    check_argument(&wrt)
-        .and_then(|()| check_loss(&program.graph))
+    check_argument(&recorded.marked)
+        .and_then(|()| check_loss(&recorded.program.graph))
         .map_err(|error| error.at(&origin))
         .or_raise();
-    let parameters = &["closure", "inputs", "argument"];
-    let signature = Signature { owner: None, name: "grad", parameters };
-    let arguments = (Shared(&program), (Shared(&args), Shared(&wrt)));
-    let outputs = call_on_owned(&signature, arguments, |(program, (args, wrt))| {
-        trace::inline(&gradient(&program.graph, wrt), args)
-    });
-    let (mut outputs, mut gradient) = (outputs.into_iter(), x.duplicate());
+    let mut outputs =
+        recorded.run("grad", |graph, wrt, args| trace::inline(&gradient(graph, wrt), args));
+    let mut gradient = x.duplicate();
     fill_result(&mut y, &mut outputs);
-    fill_gradient(&mut gradient, &mut outputs);
+    tangents::fill(&mut gradient, Reach::Leaves, &mut outputs);
     (y, gradient)
 }
 
-fn check_argument(wrt: &[bool]) -> Result<(), Error> {
+pub(super) fn check_argument(wrt: &[bool]) -> Result<(), Error> {
     let message =
         "the argument has no float to differentiate; write `3.0` and not `3`, or use `cast`";
     if wrt.contains(&true) { Ok(()) } else { Err(Error::new(ErrorKind::DType, message)) }

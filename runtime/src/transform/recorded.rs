@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHasher;
-use tracewright_graph::{Graph, Op, Scalar};
+use tracewright_graph::Graph;
 
 use crate::model::{Shared, Signature, call_on_owned};
 use crate::trace::{self, Capture, Recording, Region};
@@ -72,27 +72,46 @@ pub(super) struct Recorded {
     pub program: Program,
     /// The argument's leaves, then the captures.
     pub args: Vec<Tensor>,
-    /// Which of `args` are float leaves of the argument.
-    pub wrt: Vec<bool>,
+    /// Which of the graph's inputs the transform is for.
+    pub marked: Vec<bool>,
 }
 
 impl Recorded {
-    /// Also returns the closure's result, whose tensors are only good for their types.
+    /// Marks the float leaves of `x`. Also returns the closure's result, whose tensors are only good
+    /// for their types.
     #[track_caller]
     pub fn new<X: Tree, Y: Tree>(f: impl FnOnce(&X) -> Y, x: &X) -> (Self, Y) {
         let region = Region::function();
         let y = f(&x.map(|leaf| region.input_like(leaf)));
-        (Self::finish(region, x, &y), y)
+        (Self::finish(region, x, &y, is_float), y)
     }
 
+    /// Ends `region`, in which inputs for the leaves of `x` gave `y`.
     #[track_caller]
-    fn finish(region: Region, x: &dyn Walk, y: &dyn Walk) -> Self {
+    pub fn finish(region: Region, x: &dyn Walk, y: &dyn Walk, mark: fn(&Tensor) -> bool) -> Self {
         let Recording { graph, captures } = region.finish(&walk::tensors(y, Reach::All));
         let mut args = walk::tensors(x, Reach::Leaves);
-        let mut wrt: Vec<bool> = args.iter().map(is_float).collect();
+        let mut marked: Vec<bool> = args.iter().map(mark).collect();
         args.extend(captures.iter().map(Capture::supply));
-        wrt.resize(args.len(), false);
-        Self { program: Program::new(graph), args, wrt }
+        marked.resize(args.len(), false);
+        Self { program: Program::new(graph), args, marked }
+    }
+
+    /// Runs what `transform` records from the graph, the marks and the arguments. It must capture
+    /// nothing: its type is its identity in the cache. `name` is for warnings.
+    #[track_caller]
+    pub fn run(
+        &self,
+        name: &'static str,
+        transform: impl Fn(&Graph, &[bool], &[Tensor]) -> Vec<Tensor>,
+    ) -> std::vec::IntoIter<Tensor> {
+        let parameters = &["closure", "inputs", "argument"];
+        let arguments = (Shared(&self.program), (Shared(&self.args), Shared(&self.marked)));
+        let signature = Signature { owner: None, name, parameters };
+        let outputs = call_on_owned(&signature, arguments, |(program, (args, marked))| {
+            transform(&program.graph, marked, args)
+        });
+        outputs.into_iter()
     }
 }
 
@@ -101,19 +120,6 @@ pub(super) fn fill_result(tree: &mut dyn Walk, values: &mut dyn Iterator<Item = 
     tree.walk_mut(Reach::All, &mut |tensor| {
         *tensor = values.next().expect("a value for each tensor").with_weak(tensor.is_weak());
     });
-}
-
-/// Gives each float leaf of `tree` its gradient from `gradients`, and the other leaves zeros.
-pub(super) fn fill_gradient(tree: &mut dyn Walk, gradients: &mut dyn Iterator<Item = Tensor>) {
-    tree.walk_mut(Reach::Leaves, &mut |leaf| {
-        let gradient = if is_float(leaf) { gradients.next() } else { Some(zeros_like(leaf)) };
-        *leaf = gradient.expect("a gradient for each float leaf").with_weak(leaf.is_weak());
-    });
-}
-
-pub(super) fn zeros_like(tensor: &Tensor) -> Tensor {
-    let ty = tensor.ty().clone();
-    Tensor::apply(Op::Full(Scalar::Int(0).cast(ty.dtype), ty), &[])
 }
 
 /// For each tensor of `all`, whether it is a float leaf of `marked`.

@@ -1,12 +1,13 @@
 //! Vector-Jacobian products: a function's value now, and its backward pass later.
 
-use tracewright_graph::{Error, ErrorKind, Residuals, Vjp};
+use tracewright_graph::{Residuals, Vjp};
 
-use super::recorded::{Program, Recorded, fill_gradient, fill_result, zeros_like};
+use super::recorded::{Program, Recorded, fill_result};
+use super::tangents::{self, zeros_like};
 use crate::error::raise;
 use crate::model::{Shared, Signature, call_on_owned};
-use crate::tree::walk::{self, Reach, Walk};
-use crate::tree::{check_alike, is_float};
+use crate::tree::is_float;
+use crate::tree::walk::{self, Reach};
 use crate::{Tensor, Tree, trace};
 
 /// Takes a cotangent, a tree like a function's result, to a gradient for its argument.
@@ -47,7 +48,7 @@ impl<Y: Tree, X: Tree> Linearised<Y, X> {
     /// Runs `f`, whose second result passes through.
     #[track_caller]
     pub fn new<Rest: Tree>(f: impl Fn(&X) -> (Y, Rest), x: &X) -> (Y, Rest, Self) {
-        let (Recorded { program, args, wrt }, mut results) = Recorded::new(f, x);
+        let (Recorded { program, args, marked: wrt }, mut results) = Recorded::new(f, x);
         let parameters = &["closure", "inputs", "argument"];
         let signature = Signature { owner: None, name: "vjp", parameters };
         let arguments = (Shared(&program), (Shared(&args), Shared(&wrt)));
@@ -74,7 +75,7 @@ impl<Y: Tree, X: Tree> Linearised<Y, X> {
         // A closure cannot know its caller, so errors name the line that made it.
         let origin = trace::origin();
         Box::new(move |cotangent| {
-            if let Err(error) = check_cotangent(&self.y, cotangent) {
+            if let Err(error) = tangents::check("pullback", "cotangent", &self.y, cotangent) {
                 raise(error.at(&origin));
             }
             // All pullbacks of one type are one model, so a change of argument deserves no warning.
@@ -95,25 +96,8 @@ impl<Y: Tree, X: Tree> Linearised<Y, X> {
         let seeds = walk::tensors(&seeds, Reach::All).into_iter().chain(rest).filter(is_float);
         let args: Vec<_> = self.residuals.iter().cloned().chain(seeds).collect();
         let mut gradient = self.x.duplicate();
-        fill_gradient(&mut gradient, &mut trace::inline(&self.backward.graph, &args).into_iter());
+        let mut outputs = trace::inline(&self.backward.graph, &args).into_iter();
+        tangents::fill(&mut gradient, Reach::Leaves, &mut outputs);
         gradient
     }
-}
-
-/// Each float leaf of `y` needs a cotangent of its type, or a plain number.
-fn check_cotangent(y: &dyn Walk, cotangent: &dyn Walk) -> Result<(), Error> {
-    check_alike("pullback", y, cotangent)?;
-    for ((path, y), (_, seed)) in walk::with_paths(y).into_iter().zip(walk::with_paths(cotangent)) {
-        let (wanted, given) = (y.ty(), seed.ty());
-        let number = seed.is_weak() && given.shape.is_empty();
-        if is_float(y) && !number && wanted != given {
-            let kind =
-                if wanted.shape == given.shape { ErrorKind::DType } else { ErrorKind::Shape };
-            let place = if path.is_empty() { String::new() } else { format!(" at `{path}`") };
-            let message =
-                format!("the pullback needs a cotangent of {wanted}{place}, but got {given}");
-            return Err(Error::new(kind, message));
-        }
-    }
-    Ok(())
 }

@@ -7,7 +7,7 @@ use tracewright_graph::{Error, Graph, Scalar, Type};
 
 use super::kernel::{Addresses, Block, Memory, Tapes};
 use super::lower::{CONSTANTS, Program, encode, lower};
-use crate::Array;
+use crate::{Array, Element};
 
 /// What a plan does with an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,6 +113,18 @@ impl<'a> Call<'a> {
     pub fn update(&mut self, array: &'a mut Array) {
         let address = array.bytes_mut().as_mut_ptr();
         self.bind(array.ty(), Access::Update, address);
+    }
+
+    /// Binds an input of rank 1 that is only read.
+    pub fn read_slice<T: Element>(&mut self, values: &'a [T]) {
+        let ty = Type::new(T::DTYPE, [values.len()]);
+        self.bind(&ty, Access::Read, values.as_ptr().cast_mut().cast());
+    }
+
+    /// Binds an input of rank 1 that is replaced.
+    pub fn update_slice<T: Element>(&mut self, values: &'a mut [T]) {
+        let ty = Type::new(T::DTYPE, [values.len()]);
+        self.bind(&ty, Access::Update, values.as_mut_ptr().cast());
     }
 
     /// Binds an input of rank 0 that is only read.
