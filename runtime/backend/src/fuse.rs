@@ -44,6 +44,11 @@ impl Unit<'_> {
     }
 }
 
+/// Whether the result is in the memory of the first operand.
+pub(crate) fn is_alias(op: &Op) -> bool {
+    op.is_view() || *op == Op::After
+}
+
 /// For each value, the one that it comes from `through` such operations alone.
 pub(crate) fn roots(graph: &Graph, through: fn(&Op) -> bool) -> Vec<Value> {
     let mut roots: Vec<_> = graph.values().collect();

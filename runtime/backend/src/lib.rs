@@ -11,4 +11,4 @@ mod fuse;
 
 pub use array::{Array, Element};
 pub use burn::{apply, evaluate};
-pub use cpu::{Access, Call, Plan, set_tape_limit};
+pub use cpu::{Access, Call, Plan, Strategy, set_tape_limit};

@@ -1,10 +1,11 @@
 //! Random graphs: the tuned path and the passes against the plain lowering, and derivatives
 //! against finite differences. Set `PROGRAMS` to try more than the usual number.
 
+mod elementwise;
 mod generate;
 
 use generate::{Dice, Program, program};
-use tracewright_backend::{Access, Array, Plan, evaluate};
+use tracewright_backend::{Access, Array, Plan, Strategy, evaluate};
 use tracewright_graph::{Graph, Residuals, gradient, jvp, optimise, vjp, vmap};
 
 fn each_program(usual: i64, extents: &[usize], check: impl Fn(&Program, &[Array], &mut Dice)) {
@@ -36,9 +37,14 @@ fn random_like(graph: &Graph, dice: &mut Dice) -> Vec<Array> {
 
 /// Runs a plan that updates its last `updates` inputs in place.
 fn tuned(graph: &Graph, inputs: &[Array], updates: usize) -> Vec<Array> {
+    run(graph, inputs, updates, Strategy::Kernels)
+}
+
+fn run(graph: &Graph, inputs: &[Array], updates: usize, strategy: Strategy) -> Vec<Array> {
     let (read, updated) = inputs.split_at(inputs.len() - updates);
     let access = [vec![Access::Read; read.len()], vec![Access::Update; updates]].concat();
-    let (plan, mut updated) = (Plan::new(graph, &access).unwrap(), updated.to_vec());
+    let (plan, mut updated) =
+        (Plan::with_strategy(graph, &access, strategy).unwrap(), updated.to_vec());
     let mut call = plan.call();
     read.iter().for_each(|input| call.read(input));
     updated.iter_mut().for_each(|input| call.update(input));
@@ -70,8 +76,11 @@ fn dot(a: &[Array], b: &[Array]) -> f64 {
 
 fn agrees_with_plain(graph: &Graph, inputs: &[Array], updates: usize) {
     let want = evaluate(graph, inputs).unwrap();
-    assert_same(&tuned(graph, inputs, updates), &want);
-    assert_same(&tuned(&optimise(graph), inputs, updates), &want);
+    for graph in [graph, &optimise(graph)] {
+        for strategy in [Strategy::Kernels, Strategy::Fastest] {
+            assert_same(&run(graph, inputs, updates, strategy), &want);
+        }
+    }
 }
 
 fn with_gradient_agrees_with_plain(program: &Program, inputs: &[Array], _: &mut Dice) {
@@ -109,7 +118,7 @@ fn derivatives_agree(graph: &Graph, inputs: &[Array], dice: &mut Dice) {
 
 #[test]
 fn small_programs_run_alike_on_both_paths() {
-    each_program(300, &[2, 3, 3, 1], with_gradient_agrees_with_plain);
+    each_program(150, &[2, 3, 3, 1], with_gradient_agrees_with_plain);
 }
 
 #[test]
@@ -159,7 +168,8 @@ fn mapped_programs_agree_with_a_loop_over_their_lanes() {
             let want: Vec<_> =
                 (0..graph.outputs().len()).map(|index| stack(&each, index)).collect();
             let mapped = vmap(graph, &batched, LANES);
-            assert_same(&tuned(&optimise(&mapped), &stacked, 0), &want);
+            assert_same(&tuned(&mapped, &stacked, 0), &want);
+            assert_same(&run(&optimise(&mapped), &stacked, 0, Strategy::Fastest), &want);
             derivatives_agree(&mapped, &stacked, dice);
         }
     });

@@ -6,7 +6,9 @@ mod kernel;
 mod lower;
 #[allow(unsafe_code)]
 mod plan;
+#[cfg(feature = "cranelift")]
+mod unroll;
 mod view;
 
 pub use kernel::set_tape_limit;
-pub use plan::{Access, Call, Plan};
+pub use plan::{Access, Call, Plan, Strategy};

@@ -18,6 +18,16 @@ pub enum Access {
     Update,
 }
 
+/// How a plan runs loops and functions over scalars and tiny matrices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Strategy {
+    /// As machine code, if the `cranelift` feature is on.
+    #[default]
+    Fastest,
+    /// As kernels, like everything else.
+    Kernels,
+}
+
 /// A graph compiled for the CPU. It never changes, so any number of threads may call it at once.
 pub struct Plan {
     inputs: Vec<(Type, Access)>,
@@ -36,6 +46,15 @@ impl Plan {
     /// # Panics
     /// If those outputs do not have the types of those inputs, or an input or output is a tape.
     pub fn new(graph: &Graph, access: &[Access]) -> Result<Self, Error> {
+        Self::with_strategy(graph, access, Strategy::Fastest)
+    }
+
+    /// [`Self::new`], for comparing one strategy with the other.
+    pub fn with_strategy(
+        graph: &Graph,
+        access: &[Access],
+        strategy: Strategy,
+    ) -> Result<Self, Error> {
         graph.verify()?;
         assert_eq!(access.len(), graph.inputs().len(), "an access for each input");
         let types = |values: &[_]| values.iter().map(|&v| graph.ty(v).clone()).collect::<Vec<_>>();
@@ -48,9 +67,11 @@ impl Plan {
         assert!(updated.iter().map(|&i| &inputs[i].0).eq(&updates), "an update keeps its type");
         assert!(!inputs.iter().map(|input| &input.0).chain(&results).any(Type::is_tape));
 
-        let Program { block, buffers, constants } = lower(graph, &updated);
+        let Program { block, buffers, constants, functions } = lower(graph, &updated, strategy);
         // Steps take about this much for each node, and their size does not grow with the tensors.
         let bytes = 512 * (graph.size() + inputs.len() + results.len());
+        // Machine code takes mappings of its own, of which a process may have only so many.
+        let bytes = bytes + functions * (64 << 10);
         Ok(Self { inputs, results, buffers, constants, block, bytes })
     }
 

@@ -7,6 +7,7 @@ mod infer;
 mod op;
 mod print;
 mod scalar;
+mod scalar_code;
 mod types;
 mod verify;
 

@@ -41,7 +41,10 @@ impl Stages {
         let body = &repeat.body;
         let ins = repeat.ins(body.inputs().iter().copied());
         let outs = repeat.outs(body.outputs().iter().copied());
-        let uses = body.use_counts();
+        let (uses, is_tiny) = (body.use_counts(), body.is_tiny());
+        // A tiny body becomes scalar code, in which only a library call is slower than a kernel.
+        let gains =
+            |node: &Node| if is_tiny { node.op.is_transcendental() } else { gains(body, node) };
         let mut links = Marks::none(body);
         let sums = ins.carries.iter().zip(&outs.carries);
         let sums: Vec<_> =
@@ -63,18 +66,18 @@ impl Stages {
         let mut biased = Marks::none(body);
         for node in body.nodes() {
             let args = || node.args.iter().copied();
-            if !inside.any(node.results()) && (late.any(args()) || gains(body, node)) {
+            if !inside.any(node.results()) && (late.any(args()) || gains(node)) {
                 node.results().for_each(|result| late.set(result));
             }
             if !can_batch(body, node) || sequential.any(args()) {
                 node.results().for_each(|result| sequential.set(result));
             } else if !late.has(node.result()) {
                 // A bias goes with its product, which adds it for free.
-                let bias = node.op == Op::Binary(Binary::Add) && biased.any(args());
+                let bias = !is_tiny && node.op == Op::Binary(Binary::Add) && biased.any(args());
                 if bias || matches!(node.op, Op::Matmul(_)) {
                     biased.set(node.result());
                 }
-                wanted_early.extend((bias || gains(body, node)).then(|| node.result()));
+                wanted_early.extend((bias || gains(node)).then(|| node.result()));
             }
         }
         let mut early = Marks::none(body);
@@ -83,9 +86,9 @@ impl Stages {
         let accumulators: Vec<_> = sums
             .into_iter()
             .map(|terms| {
-                let (after, inside) = terms?
-                    .into_iter()
-                    .partition(|term| late.has(term.value) || is_small(body, term.value));
+                let (after, inside) = terms?.into_iter().partition(|term| {
+                    late.has(term.value) || !is_tiny && is_small(body, term.value)
+                });
                 Some(Accumulator { inside, after })
             })
             .collect();

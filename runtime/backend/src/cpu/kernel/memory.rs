@@ -81,6 +81,11 @@ impl Addresses {
         }
     }
 
+    #[cfg(feature = "cranelift")]
+    pub(super) fn table(&self) -> *const *mut u8 {
+        self.0.as_ptr()
+    }
+
     pub(super) fn copy_from(&mut self, other: &Self) {
         self.0.clone_from(&other.0);
     }

@@ -15,6 +15,8 @@ mod map;
 mod math;
 mod matmul;
 mod memory;
+#[cfg(feature = "cranelift")]
+mod native;
 mod pool;
 mod reduce;
 mod tapes;
@@ -29,6 +31,8 @@ pub(super) use self::indexed::{Check, Indexed, Transfer};
 pub(super) use self::map::{Access, Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
 pub(super) use self::memory::{Addresses, Memory};
+#[cfg(feature = "cranelift")]
+pub(super) use self::native::{Fault, Helper, Native, ZEROS};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};
 pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;
@@ -61,6 +65,8 @@ pub(super) enum Step {
     },
     Repeat(Box<Repeat>),
     Choice(Box<Choice>),
+    #[cfg(feature = "cranelift")]
+    Native(Box<Native>),
 }
 
 impl Block {
@@ -116,6 +122,8 @@ impl Step {
                 }
                 Self::Repeat(repeat) => repeat.run(addresses, tapes)?,
                 Self::Choice(choice) => choice.run(addresses, tapes)?,
+                #[cfg(feature = "cranelift")]
+                Self::Native(native) => native.run(addresses, tapes)?,
             }
         }
         Ok(())
@@ -128,6 +136,8 @@ impl Step {
             Self::Map(map) => map.cost,
             Self::Matmul(matmul) => matmul.cost,
             Self::Repeat(repeat) => repeat.cost,
+            #[cfg(feature = "cranelift")]
+            Self::Native(native) => native.cost,
             Self::Choice(choice) => choice.arms[0].cost().min(choice.arms[1].cost()),
             _ => 0,
         })
@@ -142,6 +152,8 @@ impl Step {
             Self::Check(check) => visit(check.view.buffer),
             Self::Indexed(indexed) => views(&indexed.views),
             Self::Iota(view) => visit(view.buffer),
+            #[cfg(feature = "cranelift")]
+            Self::Native(native) => native.buffers.iter().copied().for_each(visit),
             Self::AddTapes { views: all, .. } => views(&all[..]),
             Self::Length { views: all, .. } => views(&all[..]),
             Self::Repeat(repeat) => {

@@ -17,6 +17,8 @@ impl Lowerer {
         targets: &[View],
     ) {
         let body = &repeat.body;
+        #[cfg(feature = "cranelift")]
+        let (all_args, all_targets) = (args, targets);
         let (args, targets) =
             (repeat.ins(args.iter().cloned()), repeat.outs(targets.iter().cloned()));
         let ins = repeat.ins(body.inputs().iter().copied());
@@ -34,6 +36,16 @@ impl Lowerer {
         if repeat.span.length.is_some() && (count != repeat.span.length || repeat.exits_early()) {
             let tensors = pushed().filter(|(_, item)| !body.ty(**item).is_tape());
             tensors.for_each(|(sequence, _)| self.fill(Scalar::Int(0), sequence));
+        }
+
+        #[cfg(feature = "cranelift")]
+        if self.strategy == crate::Strategy::Fastest
+            && let Some(mut native) =
+                crate::cpu::unroll::repeat(graph, node, repeat, all_args, all_targets)
+        {
+            native.cost = body.size().saturating_mul(count.or(repeat.span.length).unwrap_or(1));
+            self.functions += 1;
+            return self.push(Step::Native(Box::new(native)));
         }
 
         let mut sequences = Vec::new();

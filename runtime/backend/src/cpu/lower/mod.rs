@@ -12,6 +12,7 @@ use tracewright_graph::{DType, Error, Graph, Node, Op, Scalar, Type, Update, Val
 
 use self::formula::Formula;
 use self::place::Placement;
+use super::Strategy;
 use super::kernel::{Block, Check, Indexed, Step, Transfer};
 use super::view::{Buffer, View, stored};
 use crate::Element;
@@ -26,6 +27,8 @@ pub(super) struct Program {
     pub block: Block,
     pub buffers: usize,
     pub constants: Vec<u64>,
+    /// How many functions of machine code it has.
+    pub functions: usize,
 }
 
 impl Program {
@@ -45,24 +48,27 @@ pub(super) fn encode(value: Scalar, dtype: DType) -> u64 {
 }
 
 /// Lowers a graph whose last outputs replace the inputs listed in `updated`.
-pub(super) fn lower(graph: &Graph, updated: &[usize]) -> Program {
+pub(super) fn lower(graph: &Graph, updated: &[usize], strategy: Strategy) -> Program {
     let results = &graph.outputs()[..graph.outputs().len() - updated.len()];
     let arguments = graph.inputs().iter().chain(results).enumerate();
     let views: Vec<_> =
         arguments.map(|(i, &v)| View::dense(Program::argument(i), graph.ty(v))).collect();
     let (inputs, results) = views.split_at(graph.inputs().len());
     let outputs = results.iter().chain(updated.iter().map(|&input| &inputs[input]));
-    let outputs: Vec<_> = outputs.cloned().map(Some).collect();
+    let outputs: Vec<_> = outputs.cloned().collect();
 
-    let mut lowerer = Lowerer { buffers: 1 + views.len(), ..Lowerer::default() };
-    let block = lowerer.block(graph, inputs, &outputs, Vec::new());
+    let mut lowerer = Lowerer { buffers: 1 + views.len(), strategy, ..Lowerer::default() };
+    let block = lowerer.function(graph, inputs, outputs);
     let mut constants = vec![0; lowerer.constants.len()];
     lowerer.constants.into_iter().for_each(|(word, index)| constants[index] = word);
-    Program { block, buffers: lowerer.buffers, constants }
+    Program { block, buffers: lowerer.buffers, constants, functions: lowerer.functions }
 }
 
 #[derive(Default)]
 struct Lowerer {
+    #[cfg_attr(not(feature = "cranelift"), allow(dead_code))]
+    strategy: Strategy,
+    functions: usize,
     buffers: usize,
     constants: FxHashMap<u64, usize>,
     /// The blocks being written, outermost first.
@@ -96,6 +102,21 @@ impl Scope<'_> {
 }
 
 impl Lowerer {
+    fn function(&mut self, graph: &Graph, inputs: &[View], outputs: Vec<View>) -> Block {
+        #[cfg(feature = "cranelift")]
+        if self.strategy == Strategy::Fastest
+            && let Some(native) = super::unroll::function(graph, inputs, &outputs)
+        {
+            self.functions += 1;
+            return Block {
+                steps: vec![Step::Native(Box::new(native))],
+                temporaries: Vec::new(),
+                bytes: 0,
+            };
+        }
+        self.block(graph, inputs, &Vec::from_iter(outputs.into_iter().map(Some)), Vec::new())
+    }
+
     /// The steps that write `graph`'s outputs to `outputs`, which may be the views of inputs.
     fn block(
         &mut self,

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tracewright_graph::{Branch, Graph, Node, Op, Type, Value};
 
 use crate::cpu::view::View;
-use crate::fuse::{Unit, Work, roots};
+use crate::fuse::{Unit, Work, is_alias, roots};
 
 #[derive(Clone)]
 struct Wish {
@@ -165,11 +165,6 @@ impl Placement {
                 Work::Output(_) => false,
             }
     }
-}
-
-/// Whether the result is in the memory of the first operand.
-fn is_alias(op: &Op) -> bool {
-    op.is_view() || *op == Op::After
 }
 
 /// The operand that a node turns into `result` by changing it in place.
