@@ -17,7 +17,7 @@ ValueAndGrad = Callable[[Tensors, Tensors], tuple[Tensor, Tensors]]
 
 
 def clipped(F: Framework, of_example: ValueAndGrad, clip: float) -> ValueAndGrad:
-    """The mean over examples of the loss, and of the gradient scaled to a norm of at most `clip`."""
+    """The mean over examples of the loss, and of the gradient clipped to the norm `clip`."""
 
     def of_batch(params: Tensors, inputs: Tensors) -> tuple[Tensor, Tensors]:
         def one(example: Tensors) -> tuple[Tensor, Tensors]:

@@ -3,6 +3,7 @@
 //!
 //!     cargo run --release --example forecast
 
+#[path = "../plot/mod.rs"]
 mod plot;
 
 use std::error::Error;
@@ -12,7 +13,6 @@ use tracewright::prelude::*;
 
 const FIRST_YEAR: usize = 1700;
 const FIRST_TEST_YEAR: usize = 1921;
-const PLOT: &str = "forecast.svg";
 
 // These two, the square-root scale and predicting the change were chosen within the training
 // years, by the error on 1821–1870 and on 1871–1920 after training on the years before each.
@@ -65,8 +65,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Each test year is forecast at the year before it.
     let year_before = split - 1..sunspots.dim(0) - 1;
     let forecasts = (forecast(&net, &series).at(year_before.clone()) * std + mean).relu().powi(2);
-    plot::save(PLOT, &sunspots.to_vec(), &forecasts.to_vec())?;
-    println!("wrote {PLOT}");
+    let years = Tensor::arange(sunspots.dim(0)) + FIRST_YEAR;
+    let ahead = ("forecast one year ahead", &years.at(split..), &forecasts);
+    plot::save(
+        "forecast.svg",
+        "Yearly sunspot numbers",
+        &[("observed", &years, &sunspots), ahead],
+    )?;
 
     // Persistence forecasts that each year repeats the last.
     let rmse = |guesses: &Tensor| mse_loss(guesses, &sunspots.at(split..)).sqrt().item::<f64>();

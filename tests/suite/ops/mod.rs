@@ -4,6 +4,7 @@
 
 mod host;
 mod table;
+mod transforms;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
