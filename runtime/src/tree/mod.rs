@@ -137,8 +137,10 @@ fn floats(tree: &dyn Walk) -> Vec<Tensor> {
 
 #[track_caller]
 fn norm(tree: &dyn Walk) -> Tensor {
-    let flat = flatten(tree);
-    let squares = (&flat * &flat).sum();
+    let mut squares = Tensor::from(0.0);
+    for leaf in floats(tree) {
+        squares += (&leaf * &leaf).sum();
+    }
     // The root's slope at zero is infinite, and the norm's gradient there is taken to be zero.
     let zero = squares.equal(0.0);
     zero.select(0.0, zero.select(1.0, &squares).sqrt())

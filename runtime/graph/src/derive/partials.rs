@@ -67,7 +67,7 @@ pub(super) fn binary<'b>(
         (Mul | MulAbsorbing, Left) => b,
         (Mul | MulAbsorbing, Right) => a,
         (Div, Left) => 1.0 / b,
-        (Div, Right) => -y / b,
+        (Div, Right) => -(y * (1.0 / b)),
         (Rem, Right) => ((y - a) / b).unary(Unary::Round),
         // `a⁰` is constant even at `a = 0`, where `a⁻¹` is not finite.
         (Pow, Left) if b.constant().is_some_and(|c| c.to_f64() != 0.0) => {

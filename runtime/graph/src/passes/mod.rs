@@ -5,11 +5,11 @@
 
 mod inline;
 mod loop_roles;
+mod products;
 mod row_forms;
 mod simplify;
 mod split_loops;
 mod split_rows;
-mod transposes;
 
 pub(crate) use simplify::simplify;
 
@@ -18,7 +18,7 @@ use crate::Graph;
 /// Runs every pass. The inputs and outputs stay as they are. Checkpoints and custom rules are
 /// spent, so this comes after all derivatives.
 pub fn optimise(graph: &Graph) -> Graph {
-    let passes = [split_loops::split_loops, simplify, transposes::absorb_transposes, simplify];
+    let passes = [split_loops::split_loops, simplify, products::finish_products, simplify];
     let inlined = inline::has_calls(graph).then(|| inline::inline_calls(graph));
     passes.iter().fold(simplify(inlined.as_ref().unwrap_or(graph)), |graph, pass| pass(&graph))
 }

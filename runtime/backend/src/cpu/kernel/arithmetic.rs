@@ -29,7 +29,7 @@ macro_rules! arithmetic {
                     Unary::Sqrt => x.sqrt(),
                     Unary::Exp => Real::exp([x])[0],
                     Unary::ExpM1 => Real::exp_m1(x),
-                    Unary::Ln => Real::ln(x),
+                    Unary::Ln => Real::ln([x])[0],
                     Unary::Ln1p => Real::ln_1p(x),
                     Unary::Tanh => Real::tanh([x])[0],
                     Unary::Sigmoid => Real::sigmoid([x])[0],

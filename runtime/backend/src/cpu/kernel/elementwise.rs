@@ -68,10 +68,11 @@ fn float_unary<T: Arithmetic + Real>(op: Unary) -> Routine {
     }
     match op {
         Unary::Exp => interleaved!(exp),
+        Unary::Ln => interleaved!(ln),
         Unary::Tanh => interleaved!(tanh),
         Unary::Sigmoid => interleaved!(sigmoid),
         _ => {
-            specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, ExpM1, Ln, Ln1p, Erf] => {
+            specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, ExpM1, Ln1p, Erf] => {
                 one(#[inline(always)] move |x| T::unary(op, x))
             })
         }

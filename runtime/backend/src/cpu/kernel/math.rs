@@ -2,16 +2,18 @@
 //!
 //! The tests below hold each within a few units in the last place of the scalar definition.
 
+use std::hint::select_unpredictable as pick;
+
 use tracewright_graph::Unary;
 
-/// The functions that are built on `exp` take `W` numbers, and do each step on all of them before
+/// The most common functions take `W` numbers, and do each step on all of them before
 /// the next. One alone is a chain too long for the processor to overlap with the one after it.
 pub(super) trait Real: Copy {
     fn exp<const W: usize>(x: [Self; W]) -> [Self; W];
     fn tanh<const W: usize>(x: [Self; W]) -> [Self; W];
     fn sigmoid<const W: usize>(x: [Self; W]) -> [Self; W];
+    fn ln<const W: usize>(x: [Self; W]) -> [Self; W];
     fn exp_m1(self) -> Self;
-    fn ln(self) -> Self;
     fn ln_1p(self) -> Self;
     fn erf(self) -> Self;
 }
@@ -85,11 +87,13 @@ macro_rules! real {
 
             #[inline(always)]
             fn polynomial<const W: usize, const N: usize>(x: [$T; W], terms: [f64; N]) -> [$T; W] {
-                let mut sum = [terms[N - 1] as $T; W];
-                for term in (0..N - 1).rev() {
-                    sum = each!(i => sum[i].mul_add(x[i], terms[term] as $T));
+                // The even and the odd terms are two chains, each half as long as one would be.
+                let square: [$T; W] = each!(i => x[i] * x[i]);
+                let mut sums = [[terms[N - 2 + N % 2] as $T; W], [terms[N - 1 - N % 2] as $T; W]];
+                for term in (0..N - 2).rev() {
+                    sums[term % 2] = each!(i => sums[term % 2][i].mul_add(square[i], terms[term] as $T));
                 }
-                sum
+                each!(i => sums[1][i].mul_add(x[i], sums[0][i]))
             }
 
             /// Leaves NaN as it is.
@@ -109,6 +113,19 @@ macro_rules! real {
                 let series = polynomial(r, const { exp_series::<$EXP>() });
                 let p = each!(i => (r[i] * r[i]).mul_add(series[i], r[i]));
                 (each!(i => shifted[i].to_bits().wrapping_sub(ROUND.to_bits()) as $Bits), p)
+            }
+
+            /// `(n, m)` such that a positive `x = 2ⁿ m`, with `m` within a factor of √2 of one.
+            #[inline(always)]
+            fn split_ln(x: $T) -> ($T, $T) {
+                let subnormal = x < $T::MIN_POSITIVE;
+                let x = pick(subnormal, x * power_of_two(FRACTION as $Bits), x);
+                let (one, low) = (<$T>::to_bits(1.0), (FRAC_1_SQRT_2 as $T).to_bits());
+                let moved = x.to_bits().wrapping_add(one - low);
+                let m = $T::from_bits((moved & ((1 << FRACTION) - 1)) + low);
+                // The exponent becomes a float by being written into the low bits of one.
+                let biased = $T::from_bits(ROUND.to_bits() | moved >> FRACTION) - ROUND;
+                (biased - BIAS as $T - pick(subnormal, FRACTION as $T, 0.0), m)
             }
 
             #[inline(always)]
@@ -161,34 +178,27 @@ macro_rules! real {
                 }
 
                 #[inline(always)]
-                fn ln(self) -> Self {
-                    let subnormal = self < $T::MIN_POSITIVE;
-                    let x = if subnormal { self * power_of_two(FRACTION as $Bits) } else { self };
-                    // `x = 2ⁿ m` with `m` within a factor of √2 of one.
-                    let offset = x.to_bits().wrapping_sub((FRAC_1_SQRT_2 as $T).to_bits()) as $Bits;
-                    let exponent = offset >> FRACTION;
-                    let m = $T::from_bits(x.to_bits().wrapping_sub((exponent << FRACTION) as _));
-                    let n = exponent as i32 as $T - if subnormal { FRACTION as $T } else { 0.0 };
-                    let (f, s) = (m - 1.0, (m - 1.0) / (m + 1.0));
+                fn ln<const W: usize>(x: [Self; W]) -> [Self; W] {
+                    let parts: [($T, $T); W] = each!(i => split_ln(x[i]));
+                    let f: [$T; W] = each!(i => parts[i].1 - 1.0);
+                    let s: [$T; W] = each!(i => f[i] / (parts[i].1 + 1.0));
+                    let square: [$T; W] = each!(i => s[i] * s[i]);
+                    let series = polynomial(square, const { ln_series::<$LN>() });
                     // `2s = f - s f`, which keeps the rounding of `s` out of the leading term.
-                    let [series] = polynomial([s * s], const { ln_series::<$LN>() });
-                    let tail = s * (s * s).mul_add(series, -f);
-                    let result = n.mul_add(LN_2_HIGH, f + n.mul_add(LN_2_LOW, tail));
-                    let edge = if self == 0.0 {
-                        $T::NEG_INFINITY
-                    } else if self < 0.0 {
-                        $T::NAN
-                    } else {
-                        self
-                    };
-                    if (self > 0.0) & (self < $T::INFINITY) { result } else { edge }
+                    let tail: [$T; W] = each!(i => s[i] * square[i].mul_add(series[i], -f[i]));
+                    each!(i => {
+                        let (x, n) = (x[i], parts[i].0);
+                        let result = n.mul_add(LN_2_HIGH, f[i] + n.mul_add(LN_2_LOW, tail[i]));
+                        let edge = pick(x == 0.0, $T::NEG_INFINITY, $T::NAN);
+                        pick(x == $T::INFINITY, x, pick(x > 0.0, result, edge))
+                    })
                 }
 
                 #[inline(always)]
                 fn ln_1p(self) -> Self {
                     let sum = 1.0 + self;
                     let lost = (self - (sum - 1.0)) / sum;
-                    let result = Real::ln(sum) + if lost.is_nan() { 0.0 } else { lost };
+                    let result = Real::ln([sum])[0] + if lost.is_nan() { 0.0 } else { lost };
                     if sum == 1.0 { self } else { result }
                 }
 
