@@ -25,7 +25,7 @@ pub use random::seed;
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
 pub use tensor::{Axes, Index, Indices, Integer, Tensor};
 pub use tracewright_backend::Element;
-pub use tracewright_graph::{DType, Error, ErrorKind};
+pub use tracewright_graph::{DType, Error, ErrorKind, Triangle};
 pub use tracewright_macros::{Tree, model};
 pub use transform::{Batch, Objective, Pullback};
 pub use transform::{checkpoint, grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
@@ -33,7 +33,7 @@ pub use tree::Tree;
 
 /// The names that most programs use.
 pub mod prelude {
-    pub use crate::{Adam, DType, Linear, LstmCell, Stack, Tensor, Tree};
+    pub use crate::{Adam, DType, Linear, LstmCell, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};
     pub use crate::{cross_entropy, mse_loss};

@@ -97,6 +97,7 @@ fn log_sum_exp_takes_infinities_and_large_values() {
     let sums = [-INF, INF, 2.0, INF, (-40_f64).exp(), f64::NAN];
     value(|x| x.logaddexp(&others), [-INF, INF, -INF, INF, -40.0, f64::NAN], &sums);
     slope(|x| x.at(0).logaddexp(x.at(1)), [-INF, 2.0], &[0.0, 1.0]);
+    slope(|x| x.at(0).logaddexp(x.at(1)), [-INF, -INF], &[0.0, 0.0]);
     value(|x| x.softmax(0), [-INF, 1000.0], &[0.0, 1.0]);
     value(|x| x.log_softmax(0), [-1000.0, 1000.0], &[-2000.0, 0.0]);
     let label = Tensor::from(0);
@@ -180,4 +181,72 @@ fn matmul_broadcasts_batches() {
         assert_eq!(product.shape(), [3, 2, 6, 9]);
         assert_values(&product, &wanted.to_vec());
     }
+}
+
+#[test]
+fn the_gamma_family_matches_mpmath() {
+    // `x`, then `ln_gamma` and its derivatives of orders 1, 2, 3 and 6, from 60-digit arithmetic.
+    #[rustfmt::skip]
+    let known = [
+        (1e-08, [18.42068073818021, -100000000.57721564, 1.0000000000000002e16, -2e24, 1.1999999999999999e50]),
+        (0.3, [1.0957979948180756, -3.502524222200133, 12.245364546107732, -75.27253658872604, 164634.84609922304]),
+        (1.4616321449683622, [-0.12148629053584961, -9.241265521729427e-17, 0.9676722454476212, -0.8855263379671844, 12.93888608295149]),
+        (1.47, [-0.121452498007656, 0.008066489011364869, 0.9603162090511507, -0.872684306995607, 12.512376896247977]),
+        (9.5, [11.689333420797269, 2.1977378764029494, 0.11099728846909904, -0.012307845807709338, 0.0004002927721168353]),
+        (171.3, [708.1149470389969, 5.140494709624819, 0.005854784212391315, -3.4278400257839174e-05, 1.651023678302393e-10]),
+        (1e15, [3.3538776394910668e16, 34.538776394910684, 1.0000000000000005e-15, -1.000000000000001e-30, 2.400000000000006e-74]),
+        (-1e-09, [20.723265837523627, 999999999.4227843, 9.999999999999999e17, 1.9999999999999998e27, 1.1999999999999996e56]),
+        (-0.5, [1.2655121234846454, 0.03648997397857652, 8.934802200544679, -0.82879664423432, 15371.113548602436]),
+        (-2.2, [0.7907186736757122, 5.322870221172645, 28.200530152194034, 246.9151203992105, 1875502.8421437696]),
+        (-99.999, [-356.82700847477383, -995.3865582224049, 1000003.2799148123, -1999999999.958462, 1.1999999999656211e20]),
+        (-1000000000.25, [-19723265851.916496, 23.864858491286203, 19.739208801178716, 124.02510672119928, 492231.2671105559]),
+    ];
+    fn derivative(order: usize, x: &Tensor) -> Tensor {
+        if order == 0 { x.ln_gamma() } else { grad(|x| derivative(order - 1, x).sum(), x) }
+    }
+    for (column, order) in [0, 1, 2, 3, 6].into_iter().enumerate() {
+        value(|x| derivative(order, x), known.map(|row| row.0), &known.map(|row| row.1[column]));
+    }
+    value(Tensor::digamma, known.map(|row| row.0), &known.map(|row| row.1[1]));
+    value(Tensor::digamma, [1.0_f32, 1.5, -2.2], &[-0.5772156649, 0.0364899740, 5.3228702212]);
+    slope(Tensor::digamma, [1.0, -3.0, INF], &[std::f64::consts::PI.powi(2) / 6.0, INF, 0.0]);
+    value(Tensor::digamma, [0.0, -0.0, -3.0, INF, -INF], &[-INF, INF, f64::NAN, INF, f64::NAN]);
+    value(Tensor::ln_gamma, [0.0, -3.0, 1.0, 2.0, INF], &[INF, INF, 0.0, 0.0, INF]);
+}
+
+#[test]
+fn running_products_at_zeros() {
+    let x = [3.0, 0.0, 2.0, 5.0];
+    slope(|x| x.cumprod(0), x, &[1.0, 39.0, 0.0, 0.0]);
+    // The row sums of the Hessian of a + ab + abc + abcd.
+    curvature(|x| x.cumprod(0), x, &[13.0, 37.0, 18.0, 6.0]);
+    value(|x| x.cumprod(0), [0.0, 1e200, 1e200, 1e200], &[0.0; 4]);
+    let first_two = Tensor::from([true, true, false]);
+    slope(|x| first_two.select(x.cumprod(0), 0), [2.0, 3.0, f64::NAN], &[4.0, 2.0, 0.0]);
+}
+
+#[test]
+fn running_sums_of_f32_do_not_stall() {
+    let x = Tensor::concat([Tensor::full([1, 2], 1 << 24), Tensor::ones([1000, 2])], 0);
+    let total = f64::from((1 << 24) + 1000);
+    for last in every_way(|x| x.cumsum(0).at((-1, 0)), &x) {
+        assert_eq!(last.item::<f64>(), total);
+    }
+    for last in every_way(|x| x.t().cumsum(1).at((0, -1)), &x) {
+        assert_eq!(last.item::<f64>(), total);
+    }
+}
+
+#[test]
+fn sorts_are_stable_and_put_nan_last() {
+    let x = [-f64::NAN, 1.0, 0.0, f64::NAN, -0.0, INF, 1.0, -INF];
+    let positions = |f: fn(&Tensor) -> Tensor, wanted| value(|x| f(x).cast(x.dtype()), x, wanted);
+    positions(|x| x.argsort(0), &[7.0, 2.0, 4.0, 1.0, 6.0, 5.0, 0.0, 3.0]);
+    positions(|x| x.argsort_descending(0), &[5.0, 1.0, 6.0, 2.0, 4.0, 7.0, 0.0, 3.0]);
+    positions(|x| x.top_k(2, 0).1, &[5.0, 1.0]);
+    positions(|x| x.top_k(0, 0).1, &[]);
+    value(|x| x.sort(0), [-f64::NAN, 1.0], &[1.0, f64::NAN]);
+    slope(|x| x.top_k(2, 0).0, [5.0, 7.0, 5.0], &[1.0, 1.0, 0.0]);
+    let extremes = Tensor::from([i64::MAX - 1, i64::MIN, i64::MAX]);
+    assert_eq!(extremes.argsort_descending(0).to_vec::<i64>(), [2, 0, 1]);
 }

@@ -4,6 +4,7 @@ mod caching;
 mod errors;
 mod expect;
 mod known_values;
+mod linalg;
 mod models;
 mod nn;
 mod ops;

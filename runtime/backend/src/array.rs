@@ -157,7 +157,7 @@ impl Array {
 
     /// Calls `read` on the row-major bytes, unless there are none: then their address may not be
     /// aligned.
-    fn read<R: Default>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
+    pub(crate) fn read<R: Default>(&self, read: impl FnOnce(&[u8]) -> R) -> R {
         match self.dense_bytes() {
             _ if self.ty.bytes() == 0 => R::default(),
             Some(bytes) => read(bytes),

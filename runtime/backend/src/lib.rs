@@ -7,6 +7,7 @@
 mod array;
 mod burn;
 mod cpu;
+mod dense;
 mod fuse;
 
 pub use array::{Array, Element};

@@ -60,7 +60,7 @@ impl Tensor {
         -(-self.floating()).softplus()
     }
 
-    /// `ln(exp(self) + exp(other))`.
+    /// `ln(exp(self) + exp(other))`. Where both are −∞ the result is −∞ and the gradient is zero.
     #[track_caller]
     pub fn logaddexp(&self, other: impl Into<Tensor>) -> Tensor {
         let other = other.into();
@@ -70,7 +70,9 @@ impl Tensor {
         // Equal infinities are no distance apart, though their difference is NaN.
         let difference = (&a - &b).masked(&(a.not_equal(&b) | a.is_finite()));
         let gap = first.select(-1, a.ones_like()) * difference;
-        a.masked(&first) + b.masked(&!&first) + gap.exp().ln_1p()
+        let empty = &first & a.equal(f64::NEG_INFINITY);
+        let larger = a.masked(&(&first & !&empty)) + b.masked(&!&first);
+        larger + empty.select(f64::NEG_INFINITY, a.zeros_like()) + gap.exp().ln_1p()
     }
 
     /// `ln(sum(exp(x)))` over `axis`, which is removed. Where every term is −∞ the result is −∞

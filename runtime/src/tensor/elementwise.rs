@@ -83,6 +83,8 @@ impl Tensor {
         atanh Atanh,
         /// The error function.
         erf Erf,
+        /// The logarithm of the absolute value of the gamma function.
+        ln_gamma LnGamma,
         /// `x` where it is positive, and 0 elsewhere. Its derivative at 0 is 0.
         relu Relu,
         /// `1 / (1 + exp(-x))`.
@@ -142,6 +144,13 @@ impl Tensor {
     #[track_caller]
     pub fn log10(&self) -> Tensor {
         self.ln() / LN_10
+    }
+
+    /// The derivative of [`ln_gamma`](Self::ln_gamma). It is −∞ at 0, and NaN at the negative
+    /// integers.
+    #[track_caller]
+    pub fn digamma(&self) -> Tensor {
+        Tensor::from(0).binary(Binary::Polygamma, &self.floating())
     }
 
     /// The power `n`, by repeated multiplication. A negative power is a float.

@@ -8,14 +8,17 @@ mod activation;
 mod at;
 mod axes;
 mod create;
+mod cumulative;
 mod elementwise;
 mod index;
+mod linalg;
 mod matmul;
 mod operators;
 mod promote;
 mod read;
 mod reduce;
 mod shape;
+mod sort;
 pub(crate) mod value;
 
 use tracewright_graph::{Error, ErrorKind};

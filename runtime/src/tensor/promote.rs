@@ -148,8 +148,7 @@ impl Tensor {
                     "`{name}`: a number does not fit in {}; widen it with `cast`",
                     ty.dtype
                 );
-                Tensor::apply(Op::Check(ErrorKind::DType, message.into()), &[&narrow, &fits])
-                    .stretched(name, &ty.shape)
+                narrow.provided(&fits, ErrorKind::DType, &message).stretched(name, &ty.shape)
             }
             None => self.cast(ty.dtype).stretched(name, &ty.shape),
         }

@@ -140,7 +140,7 @@ impl Tensor {
 
     /// Integers and bools as i64, in which counts and sums have room.
     #[track_caller]
-    fn widened(&self) -> Tensor {
+    pub(super) fn widened(&self) -> Tensor {
         match self.dtype() {
             DType::I32 | DType::U8 | DType::Bool => self.cast(DType::I64),
             _ => self.clone(),

@@ -253,7 +253,7 @@ impl Tensor {
 
 /// At least one part, all converted to one element type.
 #[track_caller]
-fn promoted(name: &str, mut parts: Vec<Tensor>) -> Vec<Tensor> {
+pub(super) fn promoted(name: &str, mut parts: Vec<Tensor>) -> Vec<Tensor> {
     if parts.is_empty() {
         fail(ErrorKind::Shape, format!("`{name}` needs at least one tensor"));
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
 use tracewright_backend::Array;
-use tracewright_graph::{DType, Op, Scalar, Type, Var};
+use tracewright_graph::{DType, ErrorKind, Op, Scalar, Type, Var};
 
 use crate::error::{OrRaise, refuse};
 use crate::trace;
@@ -139,6 +139,12 @@ impl Tensor {
         }
         let Value::Array(array) = &mut self.value else { unreachable!("it was just stored") };
         Arc::make_mut(array)
+    }
+
+    /// This tensor, whose use is an error unless every element of `holds` is true.
+    #[track_caller]
+    pub(super) fn provided(&self, holds: &Self, kind: ErrorKind, message: &str) -> Self {
+        Self::apply(Op::Check(kind, message.into()), &[self, holds])
     }
 
     /// One primitive on operands of exactly the types that it takes. The result is not weak.

@@ -134,3 +134,25 @@ pub fn erf(x: f64) -> f64 {
     });
     std::f64::consts::FRAC_2_SQRT_PI * powers.sum::<f64>()
 }
+
+/// Stirling's series at `x + 30`, which is accurate for `x > 0`.
+pub fn ln_gamma(x: f64) -> f64 {
+    let z = x + 30.0;
+    let series = 1.0 / (12.0 * z) - 1.0 / (360.0 * z.powi(3)) + 1.0 / (1260.0 * z.powi(5));
+    let steps: f64 = (0..30).map(|k| (x + f64::from(k)).ln()).sum();
+    (z - 0.5) * z.ln() - z + 0.5 * std::f64::consts::TAU.ln() + series - steps
+}
+
+/// The derivative of that series.
+pub fn digamma(x: f64) -> f64 {
+    let z = x + 30.0;
+    let series = -1.0 / (12.0 * z * z) + 1.0 / (120.0 * z.powi(4)) - 1.0 / (252.0 * z.powi(6));
+    z.ln() - 0.5 / z + series - (0..30).map(|k| 1.0 / (x + f64::from(k))).sum::<f64>()
+}
+
+/// The positions of `xs` in a stable sort by `sign * x`.
+pub fn ranking(xs: &[f64], sign: f64) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..xs.len());
+    order.sort_by(|&i, &j| (sign * xs[i]).partial_cmp(&(sign * xs[j])).unwrap());
+    order
+}

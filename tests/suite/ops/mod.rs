@@ -3,6 +3,7 @@
 //! A new operation is a line of the table. A new transform is one more test that calls `each_case`.
 
 mod host;
+mod systems;
 mod table;
 mod transforms;
 

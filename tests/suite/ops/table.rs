@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use tracewright::prelude::*;
 
 use super::host::*;
+use super::systems::*;
 
 pub type Function = fn(&Tensor, &Tensor) -> Tensor;
 
@@ -108,6 +109,8 @@ pub static TABLE: LazyLock<Vec<Case>> = LazyLock::new(|| vec![
     op("acosh", FLOAT, |a, _| a.acosh(), map(f64::acosh)).on(1.2..4.0),
     op("atanh", FLOAT, |a, _| a.atanh(), map(f64::atanh)).on(UNIT),
     op("erf", FLOAT, |a, _| a.erf(), map(erf)),
+    op("ln_gamma", FLOAT, |a, _| a.ln_gamma(), map(ln_gamma)).on(POSITIVE),
+    op("digamma", FLOAT, |a, _| a.digamma(), map(digamma)).on(POSITIVE),
     op("is_nan", ANY, |a, _| a.is_nan(), map(|a| a.is_nan().into())),
     op("is_finite", ANY, |a, _| a.is_finite(), map(|a| a.is_finite().into())),
     op("is_infinite", ANY, |a, _| a.is_infinite(), map(|a| a.is_infinite().into())),
@@ -183,6 +186,17 @@ pub static TABLE: LazyLock<Vec<Case>> = LazyLock::new(|| vec![
     op("mse_loss", FLOAT, mse_loss, whole(|a, b| total(mean)(&zip(|a, b| (a - b).powi(2))(a, b), b))),
     op("cross_entropy", FLOAT, |a, _| cross_entropy(a, &labels(a)), whole(|a, b| total(mean)(&Host::from_fn([a.rows()], |[i]| sum_exp(&a.row(i)).ln() - a.get(i, hop(i, a.columns()))), b))).nonempty(),
 
+    // Running totals and sorting.
+    op("cumsum of rows", ANY, |a, _| a.cumsum(-1), entry(|a, _, i, j| sum(&a.row(i)[..=j]))),
+    op("cumsum of columns", NUMBER, |a, _| a.cumsum(0), entry(|a, _, i, j| sum(&a.column(j)[..=i]))),
+    op("cumprod of rows", FLOAT, |a, _| a.cumprod(1), entry(|a, _, i, j| product(&a.row(i)[..=j]))).on(0.8..1.2),
+    op("cumprod of columns", NUMBER, |a, _| a.cumprod(0), entry(|a, _, i, j| product(&a.column(j)[..=i]))).on(UNIT),
+    op("sort", ANY, |a, _| a.sort(0), entry(|a, _, i, j| a.get(ranking(&a.column(j), 1.0)[i], j))),
+    op("sort_descending", ANY, |a, _| a.sort_descending(0), entry(|a, _, i, j| a.get(ranking(&a.column(j), -1.0)[i], j))),
+    op("argsort", ANY, |a, _| a.argsort(0), entry(|a, _, i, j| ranking(&a.column(j), 1.0)[i] as f64)),
+    op("argsort_descending", ANY, |a, _| a.argsort_descending(0), entry(|a, _, i, j| ranking(&a.column(j), -1.0)[i] as f64)),
+    op("top_k", ANY, |a, _| a.top_k(a.dim(1).min(3), -1).0, whole(|a, _| Host::from_fn([a.rows(), a.columns().min(3)], |[i, k]| a.get(i, ranking(&a.row(i), -1.0)[k])))),
+
     // Shapes.
     op("reshape", ANY, |a, _| a.reshape([a.dim(1), a.dim(0)]), whole(|a, _| Host { shape: vec![a.columns(), a.rows()], ..a.clone() })),
     op("flatten a transpose", ANY, |a, _| a.t().flatten(0, -1), whole(|a, _| Host::from_fn([a.values.len()], |[k]| a.get(k % a.rows(), k / a.rows())))),
@@ -219,4 +233,25 @@ pub static TABLE: LazyLock<Vec<Case>> = LazyLock::new(|| vec![
     op("matmul of a batch", FLOAT, |a, b| Tensor::stack([a, b], 0).matmul(b.t()), whole(|a, b| Host::from_fn([2, a.rows(), a.rows()], |[k, i, j]| dot(&[a, b][k].row(i), &b.row(j))))).on(UNIT),
     op("matmul by a batch", FLOAT, |a, b| a.matmul(Tensor::stack([a, b], 0).t()), whole(|a, b| Host::from_fn([2, a.rows(), a.rows()], |[k, i, j]| dot(&a.row(i), &[a, b][k].row(j))))).on(UNIT),
     op("matmul under select", FLOAT, |a, b| { let y = a.matmul(b.t()); y.gt(0).select(&y, 0) }, whole(|a, b| Host::from_fn([a.rows(); 2], |[i, j]| dot(&a.row(i), &b.row(j)).max(0.0)))).on(UNIT),
+
+    // Diagonals, triangles and `einsum`.
+    op("diagonal", ANY, |a, _| a.diagonal(0, 0, 1), whole(|a, _| Host::from_fn([a.rows().min(a.columns())], |[i]| a.get(i, i)))),
+    op("diagonal above", ANY, |a, _| a.diagonal(2, -2, -1), whole(|a, _| Host::from_fn([a.rows().min(a.columns().saturating_sub(2))], |[i]| a.get(i, i + 2)))),
+    op("diagonal of outer axes", FLOAT, |a, b| Tensor::stack([a, b], 1).diagonal(-1, 2, 0), whole(|a, b| Host::from_fn([2, a.rows().min(a.columns().saturating_sub(1))], |[k, i]| [a, b][k].get(i, i + 1)))),
+    op("tril", ANY, |a, _| a.tril(1), entry(|a, _, i, j| if j <= i + 1 { a.get(i, j) } else { 0.0 })),
+    op("triu", ANY, |a, _| a.triu(-1), entry(|a, _, i, j| if j + 1 >= i { a.get(i, j) } else { 0.0 })),
+    op("einsum of rows", NUMBER, |a, b| Tensor::einsum("...j,...j", [a, b]), whole(|a, b| Host::from_fn([a.rows()], |[i]| dot(&a.row(i), &b.row(i))))).on(UNIT),
+    op("einsum of three", FLOAT, |a, b| Tensor::einsum("ij,kj,kl->ki", [a, b, a]) / a.dim(1).max(1), whole(|a, b| Host::from_fn([a.rows(); 2], |[k, i]| dot(&a.row(i), &b.row(k)) * sum(&a.row(k)) / a.columns().max(1) as f64))).on(UNIT),
+
+    // Factorisations and solves. Those of 3 or 4 rows are unrolled, and those of 8 or 9 are not.
+    op("cholesky, tiny", FLOAT, |a, b| dominant(a, b, 3).cholesky(), whole(|a, b| cholesky(a, b, 3))).nonempty(),
+    op("solve_triangular lower, tiny", FLOAT, |a, b| dominant(a, b, 3).solve_triangular(cycled(b, [3, 2]), Triangle::Lower), whole(|a, b| solutions(a, b, |a, b| dominant(a, b, 3).tril(0)))).nonempty(),
+    op("solve_triangular upper, tiny", FLOAT, |a, b| dominant(a, b, 3).solve_triangular(cycled(b, [3, 2]), Triangle::Upper), whole(|a, b| solutions(a, b, |a, b| dominant(a, b, 3).triu(0)))).nonempty(),
+    op("solve, tiny", FLOAT, |a, b| rotated(a, b, 3).solve(cycled(b, [3, 2])), whole(|a, b| solutions(a, b, |a, b| rotated(a, b, 3)))).nonempty(),
+    op("slogdet, tiny", FLOAT, |a, b| { let (sign, ln) = rotated(a, b, 4).slogdet(); sign * ln }, whole(|a, b| signed_ln_determinants(a, b, 4))).nonempty(),
+    op("cholesky, large", FLOAT, |a, b| dominant(a, b, 9).cholesky(), whole(|a, b| cholesky(a, b, 9))).nonempty(),
+    op("solve_triangular lower, large", FLOAT, |a, b| dominant(a, b, 9).solve_triangular(cycled(b, [9, 2]), Triangle::Lower), whole(|a, b| solutions(a, b, |a, b| dominant(a, b, 9).tril(0)))).nonempty(),
+    op("solve_triangular upper, large", FLOAT, |a, b| dominant(a, b, 9).solve_triangular(cycled(b, [9, 2]), Triangle::Upper), whole(|a, b| solutions(a, b, |a, b| dominant(a, b, 9).triu(0)))).nonempty(),
+    op("solve, large", FLOAT, |a, b| rotated(a, b, 9).solve(cycled(b, [9, 2])), whole(|a, b| solutions(a, b, |a, b| rotated(a, b, 9)))).nonempty(),
+    op("slogdet, large", FLOAT, |a, b| { let (sign, ln) = rotated(a, b, 8).slogdet(); sign * ln }, whole(|a, b| signed_ln_determinants(a, b, 8))).nonempty(),
 ]);

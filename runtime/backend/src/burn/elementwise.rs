@@ -37,9 +37,15 @@ pub(super) fn unary(op: Unary, [x]: [Array; 1]) -> Array {
         Unary::Tanh => B::float_tanh,
         Unary::Sigmoid => B::sigmoid,
         Unary::Erf => B::float_erf,
-        // Burn's sign drops NaN and −0, it rounds halves to even, it has no `exp_m1`, and its
-        // inverse hyperbolic functions are wrong at the ends of their domains.
-        Unary::Sign | Unary::Round | Unary::ExpM1 | Unary::Asinh | Unary::Acosh | Unary::Atanh => {
+        // Burn's sign drops NaN and −0, it rounds halves to even, it has no `exp_m1` or
+        // `ln_gamma`, and its inverse hyperbolic functions are wrong at the ends of their domains.
+        Unary::Sign
+        | Unary::Round
+        | Unary::ExpM1
+        | Unary::Asinh
+        | Unary::Acosh
+        | Unary::Atanh
+        | Unary::LnGamma => {
             return host::unary(op, &x);
         }
     };
@@ -77,6 +83,7 @@ pub(super) fn binary(op: Binary, [a, b]: [Array; 2]) -> Result<Array, Error> {
         (Binary::MulAbsorbing, _) => mul_absorbing,
         (Binary::Pow, _) => B::float_powf,
         (Binary::Atan2, _) => B::float_atan2,
+        (Binary::Polygamma, _) => return host::binary(op, &a, &b),
         // Burn panics on an i64 overflow and on a division by zero, and its remainder floors.
         (Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Rem | Binary::Mix, _) => {
             return host::binary(op, &a, &b);

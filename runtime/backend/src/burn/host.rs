@@ -1,8 +1,9 @@
 //! What Burn lacks or gets wrong, computed on the host from the IR's scalar definitions.
 
-use tracewright_graph::{Binary, DType, Error, Reduction, Scalar, Type, Unary};
+use tracewright_graph::{Binary, DType, Error, Op, Reduction, Scalar, Type, Unary};
 
 use crate::array::{Array, Element, with_element};
+use crate::dense::Dense;
 
 pub(super) fn unary(op: Unary, x: &Array) -> Array {
     let Type { dtype, shape, .. } = x.ty();
@@ -66,6 +67,20 @@ pub(super) fn scatter_add(x: &Array, indices: &Array, values: &Array, axis: usiz
         }
         Array::from_vec(sums, shape)
     })
+}
+
+/// An operation on whole lines or matrices, whose result has elements.
+pub(super) fn dense(op: &Op, args: &[Array], ty: &Type) -> Result<Array, Error> {
+    let (first, last) = (&args[0], &args[args.len() - 1]);
+    let (routine, mut result) = (Dense::new(op, last.ty()), Array::full(Scalar::Int(0), ty)?);
+    args.iter().try_for_each(|arg| super::check_memory(arg.ty()))?;
+    let mut run = |operands: [&[u8]; 2]| routine.run(routine.items, operands, result.bytes_mut());
+    last.read(|last| match args.len() {
+        1 => run([last, last]),
+        _ if first.ty().bytes() == 0 => run([&[], last]),
+        _ => first.read(|first| run([first, last])),
+    });
+    Ok(result)
 }
 
 /// A sum or product at the widest precision, which wraps or rounds when it is narrowed.

@@ -90,6 +90,12 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,
         Op::Gather(axis) => index::gather(operands(args), *axis, &ty.shape),
         Op::Scatter(axis, update) => index::scatter(operands(args), *axis, *update),
+        Op::Cholesky
+        | Op::Lu
+        | Op::Solve(..)
+        | Op::Cumsum(_)
+        | Op::Recurrence(..)
+        | Op::Argsort(..) => host::dense(op, &args, ty)?,
         Op::Loop(_) | Op::Branch(_) | Op::Call(_) | Op::Length => {
             unreachable!("`evaluate` runs bodies and keeps tapes")
         }

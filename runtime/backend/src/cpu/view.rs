@@ -44,6 +44,10 @@ impl View {
         self.shape.contains(&0)
     }
 
+    pub fn is_row_major(&self) -> bool {
+        self.is_empty() || self.strides == Self::dense(self.buffer, &self.ty()).strides
+    }
+
     /// Whether neighbours along `axis` are neighbours in memory.
     pub fn is_unit(&self, axis: usize) -> bool {
         self.shape[axis] <= 1 || self.strides[axis] == self.dtype.size() as isize

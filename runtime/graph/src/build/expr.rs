@@ -10,7 +10,9 @@ use smallvec::SmallVec;
 use super::builder::Placement;
 use super::fold::fold;
 use super::{Builder, Var};
-use crate::{Axes, Binary, Compare, DType, Op, Product, Reduction, Scalar, Shape, Type, Unary};
+use crate::{
+    Axes, Binary, Compare, DType, Op, Product, Reduction, Scalar, Shape, Triangle, Type, Unary,
+};
 
 /// A value, with the builder that it belongs to.
 #[derive(Clone, Copy)]
@@ -166,12 +168,20 @@ impl<'b> Expr<'b> {
         self.apply(Op::Slice { axis, start, len })
     }
 
+    pub fn flip(self, axis: usize) -> Self {
+        self.apply(Op::Flip(axis))
+    }
+
     pub fn sum(self, axes: impl IntoIterator<Item = usize>) -> Self {
         self.apply(Op::Reduce(Reduction::Sum, axes.into_iter().collect()))
     }
 
     pub fn matmul(self, product: Product, other: Self) -> Self {
         self.builder.emit(Op::Matmul(product), &[self, other])
+    }
+
+    pub fn solve(self, triangle: Triangle, product: Product, b: Self) -> Self {
+        self.builder.emit(Op::Solve(triangle, product), &[self, b])
     }
 }
 

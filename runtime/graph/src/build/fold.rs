@@ -23,6 +23,13 @@ pub(super) fn fold<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opti
         }
         (Op::Reduce(reduction, axes), &[x]) => reduce(*reduction, axes, x),
         (Op::Matmul(product), &[a, b]) => shared_matrix(*product, a, b),
+        // A batch of systems with one matrix in common is one wider system.
+        (Op::Solve(..), &[a, b]) => {
+            let (a, columns) = (common_matrix(a)?, b.t());
+            let (shape, last) = (columns.shape(), columns.shape().len() - 1);
+            let wide = columns.reshape([shape[..last].iter().product(), shape[last]]).t();
+            Some(builder.emit(op.clone(), &[a, wide]).t().reshape(shape).t())
+        }
         _ => None,
     }
 }
@@ -164,25 +171,27 @@ fn contraction<'b>(product: Product, a: Expr<'b>, b: Expr<'b>, axis: usize) -> E
     lean(a).t().matmul(product, lean(b)).reshape(shape)
 }
 
+/// The one matrix that a batch repeats.
+fn common_matrix(x: Expr) -> Option<Expr> {
+    let batch = x.shape().len().checked_sub(2).filter(|&axes| axes > 0)?;
+    let single = |x: &Expr| x.shape()[..batch].iter().all(|&extent| extent == 1);
+    let inner = Some(x).filter(single).or_else(|| unbroadcast(x).filter(single))?;
+    Some(inner.reshape(&inner.shape()[batch..]).broadcast(&x.shape()[batch..]))
+}
+
 /// A batch of products with one matrix in common is one taller product.
 fn shared_matrix<'b>(product: Product, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
     /// With more columns than this, each product of the batch is efficient as it stands.
     const NARROW: usize = 16;
-    let batch = a.shape().len().checked_sub(2).filter(|&axes| axes > 0)?;
-    let matrix = |x: Expr<'b>| {
-        let single = |x: &Expr| x.shape()[..batch].iter().all(|&extent| extent == 1);
-        let last = &x.shape()[batch..];
-        let inner = Some(x).filter(single).or_else(|| unbroadcast(x).filter(single))?;
-        Some(inner.reshape(&inner.shape()[batch..]).broadcast(last))
-    };
+    let batch = a.shape().len() - 2;
     let tall = |rows: Expr<'b>, matrix: Expr<'b>| {
         let shape = rows.shape();
         let flat = rows.reshape([shape[..=batch].iter().product(), shape[batch + 1]]);
         flat.matmul(product, matrix).reshape(shape.with(batch + 1, matrix.shape()[1]))
     };
-    match matrix(b) {
+    match common_matrix(b) {
         Some(b) => Some(tall(a, b)),
-        None if b.shape()[batch + 1] <= NARROW => matrix(a).map(|a| tall(b.t(), a.t()).t()),
+        None if b.shape()[batch + 1] <= NARROW => common_matrix(a).map(|a| tall(b.t(), a.t()).t()),
         None => None,
     }
 }

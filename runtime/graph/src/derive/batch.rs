@@ -86,6 +86,8 @@ pub(crate) fn primitive<'b>(
         (Op::Reduce(reduction, axes), _) => {
             Op::Reduce(reduction, axes.iter().map(|i| i + 1).collect())
         }
+        (Op::Cumsum(axis), _) => Op::Cumsum(axis + 1),
+        (Op::Recurrence(axis, product), _) => Op::Recurrence(axis + 1, product),
         (Op::Gather(axis), _) => Op::Gather(axis + 1),
         (Op::Scatter(axis, update), _) => Op::Scatter(axis + 1, update),
         (
@@ -97,7 +99,11 @@ pub(crate) fn primitive<'b>(
             | Op::Detach
             | Op::Check(..)
             | Op::After
-            | Op::Matmul(_)),
+            | Op::Matmul(_)
+            | Op::Cholesky
+            | Op::Lu
+            | Op::Solve(..)
+            | Op::Argsort(..)),
             _,
         ) => op,
         (

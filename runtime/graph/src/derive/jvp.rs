@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::custom;
 use super::partials::{self, Side};
+use super::solves;
 use crate::build::{Expr, function};
 use crate::flow::{pick, spread};
 use crate::passes::simplify;
@@ -202,6 +203,16 @@ fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
             Some((x.tangent? * winners).sum(axes.clone()) * (1.0 / winners.sum(axes.clone())))
         }
         (Op::Reduce(Reduction::Prod, axes), &[x]) => product(x.primal, x.tangent?, axes),
+        (Op::Cholesky, &[a]) => Some(solves::cholesky(y, a.tangent?)),
+        (Op::Lu, &[a]) => Some(solves::lu(y, a.tangent?)),
+        (&Op::Solve(triangle, product), &[a, b]) => {
+            let term = a.tangent.map(|da| solves::matrix_term(triangle, product, da, y));
+            Some(a.primal.solve(triangle, product, sum([b.tangent, term])?))
+        }
+        (&Op::Recurrence(axis, product), &[links, x]) => {
+            let term = links.tangent.map(|da| solves::link_term(axis, product, da, y));
+            Some(y.builder.emit(op.clone(), &[links.primal, sum([x.tangent, term])?]))
+        }
         // The rest are linear in their float operands, taken together.
         _ => {
             let operand = |x: &Dual<'b>| {

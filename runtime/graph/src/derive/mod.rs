@@ -12,6 +12,7 @@ mod jvp;
 mod partials;
 mod residuals;
 mod reverse;
+mod solves;
 mod split;
 mod transpose;
 mod vmap;

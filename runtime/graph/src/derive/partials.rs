@@ -38,6 +38,7 @@ pub(super) fn unary<'b>(op: Unary, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
         Acosh => 1.0 / (root(x - 1.0) * root(x + 1.0)),
         Atanh => 1.0 / ((1.0 - x) * (1.0 + x)),
         Sigmoid => y * (1.0 - y),
+        LnGamma => x.like(0.0).binary(Binary::Polygamma, x),
         Erf => FRAC_2_SQRT_PI * (-(x * x)).unary(Exp),
     }
 }
@@ -79,6 +80,7 @@ pub(super) fn binary<'b>(
         (Atan2, Right) => -a / (a * a + b * b),
         (Max, Left) | (Min, Right) => wins(a, b),
         (Max, Right) | (Min, Left) => wins(b, a),
-        (And | Or | Xor | Mix, _) => a.like(0.0),
+        (Polygamma, Right) => (a + 1.0).binary(Polygamma, b),
+        (Polygamma, Left) | (And | Or | Xor | Mix, _) => a.like(0.0),
     }
 }

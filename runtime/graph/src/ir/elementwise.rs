@@ -11,6 +11,7 @@ use crate::{Error, ErrorKind};
 pub(super) enum Domain {
     Float,
     Number,
+    Wide,
     Bits,
     Any,
     I64,
@@ -21,6 +22,7 @@ impl Domain {
         let (fits, wanted) = match self {
             Self::Float => (dtype.is_float(), "floats"),
             Self::Number => (dtype != DType::Bool, "numbers"),
+            Self::Wide => (dtype.is_float() || dtype == DType::I64, "floats or i64"),
             Self::Bits => (!dtype.is_float(), "bools or integers"),
             Self::Any => (true, "anything"),
             Self::I64 => (dtype == DType::I64, "i64"),
@@ -91,6 +93,8 @@ operations! {
         Atanh "atanh" Float,
         Sigmoid "sigmoid" Float,
         Erf "erf" Float,
+        /// Of the absolute value of the gamma function.
+        LnGamma "ln_gamma" Float,
     }
 }
 
@@ -108,6 +112,8 @@ operations! {
         Rem "rem" Number,
         Pow "powf" Float,
         Atan2 "atan2" Float,
+        /// `(n, x)`: derivative number `n` of digamma at `x`, or NaN if `n` is not one of `0..=170`.
+        Polygamma "polygamma" Float,
         /// NaN if either is.
         Max "maximum" Any,
         /// NaN if either is.
@@ -166,6 +172,7 @@ impl Unary {
             Self::Atanh => libm::atanh(x),
             Self::Sigmoid => 1.0 / (1.0 + (-x).exp()),
             Self::Erf => libm::erf(x),
+            Self::LnGamma => libm::lgamma(x),
             Self::Not => unreachable!("`not` takes no floats"),
         }
     }
@@ -200,6 +207,7 @@ impl Binary {
             Self::Rem => a % b,
             Self::Pow => a.powf(b),
             Self::Atan2 => a.atan2(b),
+            Self::Polygamma => super::gamma::polygamma(a, b),
             Self::Max if a > b || a.is_nan() => a,
             Self::Min if a < b || a.is_nan() => a,
             Self::Max | Self::Min => b,
@@ -225,7 +233,7 @@ impl Binary {
             Self::Or => a | b,
             Self::Xor => a ^ b,
             Self::Mix => mix(a, b),
-            Self::MulAbsorbing | Self::Pow | Self::Atan2 => {
+            Self::MulAbsorbing | Self::Pow | Self::Atan2 | Self::Polygamma => {
                 unreachable!("`{}` takes only floats", self.name())
             }
         })

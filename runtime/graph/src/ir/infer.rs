@@ -166,8 +166,43 @@ impl Rule<'_> {
                 self.alike(&self.gathered(x, indices, *axis)?, values)?;
                 x.clone()
             }
+            (Op::Cholesky, &[a]) => self.square(a).map(|_| a.clone())?,
+            (Op::Lu, &[a]) => {
+                let rows = self.square(a)?;
+                shaped(a, a.shape.with(rows, a.shape[rows] + 1))
+            }
+            (Op::Solve(..), &[a, b]) => {
+                let rows = self.square(a)?;
+                self.dtypes(a.dtype == b.dtype, "needs one element type")?;
+                let fit = a.shape.len() == b.shape.len() && a.shape[..=rows] == b.shape[..=rows];
+                self.shapes(fit, || "needs [.., n, n] and [.., n, k]".into())?;
+                b.clone()
+            }
+            (&Op::Cumsum(axis), &[x]) => {
+                Domain::Wide.check(name, x.dtype)?;
+                self.axis(x, axis)?;
+                x.clone()
+            }
+            (&Op::Recurrence(axis, _), &[links, x]) => {
+                Domain::Wide.check(name, x.dtype)?;
+                self.axis(links, axis)?;
+                self.alike(&shaped(links, links.shape.with(axis, links.shape[axis] + 1)), x)?;
+                x.clone()
+            }
+            (&Op::Argsort(_, count), &[x]) => {
+                let fit = x.shape.last().is_some_and(|&extent| count <= extent);
+                self.shapes(fit, || format!("needs a last axis of at least {count}"))?;
+                Type::new(DType::I64, x.shape.with(x.shape.len() - 1, count))
+            }
             _ => return Err(self.fail(ErrorKind::Shape, "needs another number of operands")),
         })
+    }
+
+    /// The axis that counts the rows of these square matrices of floats.
+    fn square(&self, a: &Type) -> Result<usize, Error> {
+        Domain::Float.check(self.op.name(), a.dtype)?;
+        self.shapes(matches!(a.shape[..], [.., m, n] if m == n), || "needs [.., n, n]".into())?;
+        Ok(a.shape.len() - 2)
     }
 
     fn gathered(&self, x: &Type, indices: &Type, axis: usize) -> Result<Type, Error> {

@@ -61,6 +61,22 @@ pub enum Op {
     After,
     /// An i64 past which every entry of a tape is zero.
     Length,
+    /// The lower Cholesky factor of the lower triangle of each square matrix. That of a matrix
+    /// that is not positive definite is NaN.
+    Cholesky,
+    /// The LU factors of each `[n, n]` matrix, with partial pivoting, as `[n + 1, n]`: `L` below the
+    /// diagonal, `U` on and above it, and a last row that lists the operand's rows in pivot order.
+    /// What follows a zero pivot has no meaning.
+    Lu,
+    /// `(a, b)`, of `[.., n, n]` and `[.., n, k]`: the inverse of this triangle of `a`, times `b`.
+    Solve(Triangle, Product),
+    /// The running sum of floats or i64 along this axis.
+    Cumsum(usize),
+    /// `(links, x)`, floats or i64: `y[0] = x[0]` and `y[i] = links[i - 1] * y[i - 1] + x[i]` along
+    /// this axis, on which `links` has one entry fewer.
+    Recurrence(usize, Product),
+    /// The i64 positions of this many first elements in a stable sort of the last axis. NaN is last.
+    Argsort(Order, usize),
     /// Runs a body many times.
     Loop(Arc<Loop>),
     /// `(condition, arguments..)`: runs one of two bodies.
@@ -89,6 +105,24 @@ pub enum Product {
     Ieee,
     /// Always zero, as in [`Binary::MulAbsorbing`].
     Absorbing,
+}
+
+/// One half of a square matrix, with its diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Triangle {
+    /// On and below the diagonal.
+    Lower,
+    /// On and above the diagonal.
+    Upper,
+}
+
+/// Which way [`Op::Argsort`] sorts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The smallest first.
+    Ascending,
+    /// The largest first.
+    Descending,
 }
 
 /// What [`Op::Scatter`] does at each index.
@@ -158,6 +192,14 @@ impl Op {
             Self::Gather(_) => "take",
             Self::Scatter(_, Update::Add) => "add_at",
             Self::Scatter(_, Update::Set) => "set_at",
+            Self::Cholesky => "cholesky",
+            Self::Lu => "lu",
+            Self::Solve(_, Product::Ieee) => "solve_triangular",
+            Self::Solve(_, Product::Absorbing) => "solve_triangular_absorbing",
+            Self::Cumsum(_) => "cumsum",
+            Self::Recurrence(_, Product::Ieee) => "recurrence",
+            Self::Recurrence(_, Product::Absorbing) => "recurrence_absorbing",
+            Self::Argsort(..) => "argsort",
             Self::Loop(_) => "loop",
             Self::Branch(_) => "branch",
             Self::Call(call) if call.rule == super::Rule::Recompute => "checkpoint",
@@ -177,6 +219,17 @@ impl Op {
     pub fn is_view(&self) -> bool {
         use Op::{Broadcast, Flip, Permute, Reshape, Slice};
         matches!(self, Broadcast(_) | Reshape(_) | Permute(_) | Flip(_) | Slice { .. })
+    }
+
+    /// For an operation on whole lines or matrices, how many leading axes of operands of this rank
+    /// only hold a batch of them.
+    pub fn batch_axes(&self, rank: usize) -> Option<usize> {
+        match *self {
+            Self::Cholesky | Self::Lu | Self::Solve(..) => Some(rank - 2),
+            Self::Cumsum(axis) | Self::Recurrence(axis, _) => Some(axis),
+            Self::Argsort(..) => Some(rank - 1),
+            _ => None,
+        }
     }
 
     /// Whether this has bodies.

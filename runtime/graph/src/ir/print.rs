@@ -91,9 +91,16 @@ impl Printer<'_, '_> {
             Op::Check(_, message) => format!(" {message:?}"),
             Op::Permute(axes) | Op::Reduce(_, axes) => format!(" axes {axes:?}"),
             Op::Slice { axis, start, len } => format!(" axis {axis} {start}..{}", start + len),
-            Op::Flip(axis) | Op::Concat(axis) | Op::Gather(axis) | Op::Scatter(axis, _) => {
+            Op::Flip(axis)
+            | Op::Concat(axis)
+            | Op::Gather(axis)
+            | Op::Scatter(axis, _)
+            | Op::Cumsum(axis)
+            | Op::Recurrence(axis, _) => {
                 format!(" axis {axis}")
             }
+            Op::Solve(triangle, _) => format!(" {triangle:?}").to_lowercase(),
+            Op::Argsort(order, _) => format!(" {order:?}").to_lowercase(),
             _ => String::new(),
         };
         self.line(&format!("{results} = {}({}){detail}", node.op.name(), names.list(&node.args)))

@@ -49,6 +49,8 @@ impl Graph {
             Op::Matmul(_) => elements.saturating_mul(*shape(node.args[0]).last()?),
             Op::Reduce(..) => shape(node.args[0]).elements(),
             Op::Scatter(..) => shape(node.args[2]).elements(),
+            // These have no scalar form.
+            ref op if op.batch_axes(shape(node.result()).len()).is_some() => usize::MAX,
             _ => elements,
         })
     }
@@ -62,7 +64,7 @@ impl Op {
             Self::Unary(op) => {
                 !matches!(op, Neg | Abs | Sign | Relu | Not | Floor | Ceil | Trunc | Sqrt)
             }
-            Self::Binary(op) => matches!(op, Binary::Pow | Binary::Atan2),
+            Self::Binary(op) => matches!(op, Binary::Pow | Binary::Atan2 | Binary::Polygamma),
             _ => false,
         }
     }

@@ -148,6 +148,7 @@ impl<'g> Forms<'g> {
                 _ => smallvec![form, form],
             }),
             (Rows(row), &Op::Gather(axis)) if axis == row => Some(smallvec![Whole, form]),
+            (Rows(row), op) if row < op.batch_axes(to.len())? => all(form),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@
 //! overlaps what it reads only element for element, where the step allows that.
 
 mod arithmetic;
+mod batch;
 mod control;
 mod copy;
 mod elementwise;
@@ -24,6 +25,7 @@ mod tile;
 
 use tracewright_graph::{Error, Type};
 
+pub(super) use self::batch::Batch;
 pub(super) use self::control::{Choice, Repeat, Sequence, Source};
 pub(super) use self::copy::copy;
 pub(super) use self::elementwise::{elementwise, weight};
@@ -50,6 +52,7 @@ pub(super) struct Block {
 pub(super) enum Step {
     Map(Box<Map>),
     Matmul(Box<Matmul>),
+    Batch(Box<Batch>),
     Check(Box<Check>),
     Indexed(Box<Indexed>),
     Iota(View),
@@ -106,6 +109,7 @@ impl Step {
             match self {
                 Self::Map(map) => map.run(addresses),
                 Self::Matmul(matmul) => matmul.run(addresses),
+                Self::Batch(batch) => batch.run(addresses),
                 Self::Check(check) => check.run(addresses)?,
                 Self::Indexed(indexed) => indexed.run(addresses),
                 Self::Iota(view) => (0..view.shape[0] as isize).for_each(|i| {
@@ -135,6 +139,7 @@ impl Step {
         START.saturating_add(match self {
             Self::Map(map) => map.cost,
             Self::Matmul(matmul) => matmul.cost,
+            Self::Batch(batch) => batch.routine.cost(),
             Self::Repeat(repeat) => repeat.cost,
             #[cfg(feature = "cranelift")]
             Self::Native(native) => native.cost,
@@ -149,6 +154,7 @@ impl Step {
         match self {
             Self::Map(map) => map.views().for_each(|view| visit(view.buffer)),
             Self::Matmul(matmul) => matmul.views().for_each(|view| visit(view.buffer)),
+            Self::Batch(batch) => views(&batch.views),
             Self::Check(check) => visit(check.view.buffer),
             Self::Indexed(indexed) => views(&indexed.views),
             Self::Iota(view) => visit(view.buffer),

@@ -13,10 +13,11 @@ use tracewright_graph::{DType, Error, Graph, Node, Op, Scalar, Type, Update, Val
 use self::formula::Formula;
 use self::place::Placement;
 use super::Strategy;
-use super::kernel::{Block, Check, Indexed, Step, Transfer};
+use super::kernel::{Batch, Block, Check, Indexed, Step, Transfer};
 use super::view::{Buffer, View, stored};
 use crate::Element;
 use crate::array::with_element;
+use crate::dense::Dense;
 use crate::fuse::{Unit, Work, schedule};
 
 /// The buffer that holds one copy of each constant.
@@ -242,8 +243,29 @@ impl Lowerer {
                     views: Box::new([a.clone(), b.clone(), sum.clone()]),
                 });
             }
+            (op, _, [target]) if op.batch_axes(target.shape.len()).is_some() => {
+                self.batch(op, &args, target);
+            }
             (op, ..) => unreachable!("`{}` is a view or belongs to a fused unit", op.name()),
         }
+    }
+
+    /// An operation on whole lines or matrices, whose routine takes only row-major memory.
+    fn batch(&mut self, op: &Op, args: &[View], target: &View) {
+        if target.is_empty() {
+            return;
+        }
+        let row_major =
+            |arg: &View| if arg.is_row_major() { arg.clone() } else { self.copied(arg) };
+        let args: Vec<View> = args.iter().map(row_major).collect();
+        let (first, last) = (args[0].clone(), args[args.len() - 1].clone());
+        let result =
+            if target.is_row_major() { target.clone() } else { self.temporary(&target.ty()) };
+        self.push(Step::Batch(Batch::new(
+            Dense::new(op, &last.ty()),
+            [first, last, result.clone()],
+        )));
+        self.copy(&result, target);
     }
 
     /// Where the unit that makes `value` has to write it.

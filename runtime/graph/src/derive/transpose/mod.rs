@@ -9,7 +9,7 @@ use super::split::linear_values;
 use crate::build::{Expr, Replay};
 use crate::flow::Marks;
 use crate::{Binary, Builder, Compare, DType, Graph, Node, Op, Product, Reduction};
-use crate::{Shape, Type, Unary, Update, Value};
+use crate::{Shape, Triangle, Type, Unary, Update, Value};
 
 /// The cotangents of the values of one graph.
 pub(super) struct Transposer<'g, 'b> {
@@ -122,6 +122,18 @@ impl<'g, 'b> Transposer<'g, 'b> {
                 self.send(b, masked, |primal| primal.get(a).t().matmul(product, g));
                 self.send(a, masked, |primal| g.matmul(product, primal.get(b).t()));
             }
+            (&Op::Solve(triangle, _), &[a, b]) => {
+                let other =
+                    if triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
+                self.send(b, masked, |primal| primal.get(a).t().solve(other, product, g));
+            }
+            (&Op::Cumsum(axis), &[x]) => {
+                self.send(x, masked, |_| g.flip(axis).apply(Op::Cumsum(axis)).flip(axis));
+            }
+            (&Op::Recurrence(axis, _), &[links, x]) => self.send(x, masked, |primal| {
+                let reversed = [primal.get(links).flip(axis), g.flip(axis)];
+                builder.emit(Op::Recurrence(axis, product), &reversed).flip(axis)
+            }),
             (Op::Select, &[mask, a, b]) => {
                 self.send(a, masked, |primal| primal.get(mask).select(g, g.like(0.0)));
                 self.send(b, masked, |primal| primal.get(mask).select(g.like(0.0), g));
@@ -177,7 +189,14 @@ impl<'g, 'b> Transposer<'g, 'b> {
 
 /// Whether the transpose of this linear operation makes zeros that stand for "not chosen".
 fn masks(op: &Op) -> bool {
-    matches!(op, Op::Select | Op::Binary(Binary::MulAbsorbing) | Op::Matmul(Product::Absorbing))
+    matches!(
+        op,
+        Op::Select
+            | Op::Binary(Binary::MulAbsorbing)
+            | Op::Matmul(Product::Absorbing)
+            | Op::Solve(_, Product::Absorbing)
+            | Op::Recurrence(_, Product::Absorbing)
+    )
 }
 
 /// `rows`, with zeros for each one that a later row with the same index overwrites.
