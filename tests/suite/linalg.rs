@@ -89,6 +89,36 @@ fn a_large_batch_matches_its_matrices_one_by_one() {
     assert_gives(f, &all, &Tensor::stack((0..301).map(|i| f(&all.at(i))), 0));
 }
 
+#[model]
+fn each_side(a: &Tensor, sides: &Tensor) -> Tensor {
+    vmap(|b| a.solve_triangular(b, Triangle::Lower), sides)
+}
+
+#[test]
+fn lanes_that_share_a_matrix_are_one_wide_system() {
+    let (a, sides) = (definite(8), sample(&[5, 8, 2], 0));
+    assert_same(&a.tril(0).matmul(each_side(&a, &sides)), &sides);
+    let text = each_side::graph(&a, &sides).optimised().to_string();
+    assert!(text.contains("f64[8, 10] = solve_triangular"), "{text}");
+}
+
+#[model]
+fn whitened(start: &Tensor, xs: &Tensor) -> Tensor {
+    let mut state = start.clone();
+    for x in scan(xs) {
+        state = (x + 40.0 * eye(8)).solve_triangular(state.cumsum(-1), Triangle::Upper) + x;
+    }
+    state
+}
+
+#[test]
+fn a_loop_over_a_batch_of_systems_is_cut_into_blocks() {
+    let (start, xs) = (sample(&[32, 8, 8], 0), sample(&[5, 32, 8, 8], 1));
+    let text = whitened::graph(&start, &xs).optimised().to_string();
+    assert!(text.contains("f64[16, 8, 8] = solve_triangular"), "{text}");
+    assert_same(&whitened(&start, &xs), &tracewright::__private::plainly(|| whitened(&start, &xs)));
+}
+
 #[test]
 fn third_derivatives_are_right() {
     for n in SIZES {
