@@ -57,6 +57,15 @@ pub fn expand(input: &DeriveInput) -> Result<TokenStream> {
                     match *self { #(#duplicate)* }
                 }
             }
+
+            #[automatically_derived]
+            impl #parameters __tw::Arm for #name #arguments #bounds {
+                type Tree = Self;
+
+                fn to_arm(&self) -> Self {
+                    ::tracewright::Tree::duplicate(self)
+                }
+            }
         };
     })
 }

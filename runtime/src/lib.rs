@@ -6,6 +6,7 @@ extern crate self as tracewright;
 #[doc(hidden)]
 #[path = "expansion.rs"]
 pub mod __private;
+mod control;
 mod error;
 mod model;
 mod nn;
@@ -17,6 +18,7 @@ mod trace;
 mod transform;
 mod tree;
 
+pub use control::set_step_limit;
 pub use error::catch;
 pub use model::{Graph, set_cache_limit};
 pub use nn::{Linear, LstmCell, cross_entropy, mse_loss};
@@ -24,7 +26,7 @@ pub use optim::Adam;
 pub use random::seed;
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
 pub use tensor::{Axes, Index, Indices, Integer, Tensor};
-pub use tracewright_backend::Element;
+pub use tracewright_backend::{Element, set_tape_limit};
 pub use tracewright_graph::{DType, Error, ErrorKind, Triangle};
 pub use tracewright_macros::{Tree, model};
 pub use transform::{Batch, Objective, Pullback};

@@ -47,3 +47,17 @@ pub fn assert_fails<R>(kind: ErrorKind, words: &[&str], f: impl FnOnce() -> R) -
     assert_eq!(file, Some(std::panic::Location::caller().file()), "{error:?}");
     error
 }
+
+/// Each line is a test: a model's body over `xs`, an `f64[3, 2]`, and the error that it must give.
+macro_rules! refused {
+    ($($name:ident: $kind:ident $words:tt |$xs:ident| $body:block)*) => {$(
+        #[test]
+        #[allow(unused_variables, unused_assignments)]
+        fn $name() {
+            #[model]
+            fn run($xs: &Tensor) $body
+
+            on_both_paths(|| drop(assert_fails($kind, &$words, || run(&sample(&[3, 2], 0)))));
+        }
+    )*};
+}

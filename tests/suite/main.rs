@@ -1,10 +1,18 @@
 //! The integration tests, as one binary with a module for each topic.
 
+#[macro_use]
+mod expect;
+#[macro_use]
+mod twins;
+
+mod branches;
 mod caching;
 mod errors;
-mod expect;
+mod flow_errors;
+mod host_code;
 mod known_values;
 mod linalg;
+mod loops;
 mod models;
 mod nn;
 mod ops;

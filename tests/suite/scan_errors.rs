@@ -9,20 +9,6 @@ use tracewright::prelude::*;
 
 use crate::expect::*;
 
-/// Each line is a test: a model's body over `xs`, an `f64[3, 2]`, and the error that it must give.
-macro_rules! refused {
-    ($($name:ident: $kind:ident $words:tt |$xs:ident| $body:block)*) => {$(
-        #[test]
-        #[allow(unused_variables, unused_assignments)]
-        fn $name() {
-            #[model]
-            fn run($xs: &Tensor) $body
-
-            on_both_paths(|| drop(assert_fails($kind, &$words, || run(&sample(&[3, 2], 0)))));
-        }
-    )*};
-}
-
 refused! {
     unequal_lengths: Shape ["3 for f64[3, 2]", "4 for 0..4"] |xs| {
         for _ in scan((xs, 0..4)) {}

@@ -1,13 +1,17 @@
 //! `#[model]`.
 //!
 //! The body is rewritten by three passes, each of which leaves the rest of Rust as it is:
-//! `receiver`, then `scans`, then `operators`. Then `wrapper` puts it behind the cache.
+//! `receiver`, then `operators`, then `scopes`, which walks it for `flow`. Then `wrapper` puts it
+//! behind the cache.
 
+mod construct;
+mod escapes;
+mod flow;
 mod operators;
 mod parse;
 mod places;
 mod receiver;
-mod scans;
+mod scopes;
 mod wrapper;
 
 use proc_macro2::TokenStream;
@@ -37,7 +41,10 @@ fn rewrite(mut model: Model) -> syn::Result<Model> {
     if !model.inline {
         receiver::rename(&mut model.function.block);
     }
-    scans::rewrite(&mut model.function.block, &model.parameters)?;
     operators::rewrite(&mut model.function.block);
+    if scopes::rewrite(&mut model.function.block, &model.parameters)? {
+        // Each construct is written for both of its modes, one of which is dead.
+        model.function.attrs.push(syn::parse_quote!(#[allow(unreachable_code)]));
+    }
     Ok(model)
 }

@@ -3,18 +3,38 @@
 //! `a * b.c` becomes `Clone::clone(&a) * Clone::clone(&b.c)`, and `a < b` becomes
 //! `Pair(&a, &b).lt()`. Host values keep their meaning.
 
-use quote::{ToTokens, quote};
-use syn::parse::{ParseStream, Parser};
+use proc_macro2::TokenTree;
+use quote::quote;
+use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Expr, ExprIf, ExprWhile, Ident, Macro, Token, UnOp, parse_quote_spanned};
+use syn::{BinOp, Block, Expr, Ident, Macro, Token, UnOp, parse_quote_spanned};
 
 use super::places::is_compound_assignment;
 
 pub fn rewrite(body: &mut Block) {
     Operators.visit_block_mut(body);
 }
+
+/// The methods of a `VisitMut` that pass over what is evaluated at compile time.
+macro_rules! only_run_time_code {
+    () => {
+        fn visit_expr_repeat_mut(&mut self, repeat: &mut syn::ExprRepeat) {
+            self.visit_expr_mut(&mut repeat.expr);
+        }
+
+        fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
+
+        fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
+
+        fn visit_type_mut(&mut self, _: &mut syn::Type) {}
+
+        fn visit_pat_mut(&mut self, _: &mut syn::Pat) {}
+    };
+}
+
+pub(super) use only_run_time_code;
 
 struct Operators;
 
@@ -41,46 +61,39 @@ impl VisitMut for Operators {
             Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
                 clone_place(&mut unary.expr)
             }
-            Expr::If(ExprIf { cond, .. }) | Expr::While(ExprWhile { cond, .. }) if !binds(cond) => {
-                let inner = without_parentheses(cond);
-                **cond = parse_quote_spanned!(inner.span()=> ::tracewright::__private::condition(#inner));
-            }
             _ => {}
         }
     }
 
-    // Other macros' arguments need not be expressions, and `host!` relies on being left alone.
     fn visit_macro_mut(&mut self, call: &mut Macro) {
-        if !call.path.is_ident("vec") {
-            return;
-        }
-        let repeat = |input: ParseStream| {
-            Ok((input.parse::<Expr>()?, input.parse::<Token![;]>()?, input.parse::<Expr>()?))
-        };
-        if let Ok(mut items) = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
-        {
-            items.iter_mut().for_each(|item| self.visit_expr_mut(item));
-            call.tokens = items.into_token_stream();
-        } else if let Ok((mut item, semicolon, count)) = repeat.parse2(call.tokens.clone()) {
-            self.visit_expr_mut(&mut item);
-            call.tokens = quote!(#item #semicolon #count);
-        }
+        visit_vec(call, self);
     }
 
-    // What follows is evaluated at compile time, or is not part of the model.
-    fn visit_expr_repeat_mut(&mut self, repeat: &mut syn::ExprRepeat) {
-        self.visit_expr_mut(&mut repeat.expr);
-    }
-
-    fn visit_expr_const_mut(&mut self, _: &mut syn::ExprConst) {}
-
-    fn visit_generic_argument_mut(&mut self, _: &mut syn::GenericArgument) {}
-
-    fn visit_type_mut(&mut self, _: &mut syn::Type) {}
-
-    fn visit_pat_mut(&mut self, _: &mut syn::Pat) {}
+    only_run_time_code!();
 
     fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+}
+
+/// The expressions in a call of `vec!`. Other macros' arguments need not be expressions, and
+/// `host!` relies on being left alone.
+pub fn vec_items(call: &Macro) -> Option<Vec<Expr>> {
+    let repeat = |input: ParseStream| {
+        let (item, _, count) = (input.parse()?, input.parse::<Token![;]>()?, input.parse()?);
+        Ok(vec![item, count])
+    };
+    let list = || call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
+    let items = || list().map(Vec::from_iter).or_else(|_| call.parse_body_with(repeat)).ok();
+    call.path.is_ident("vec").then(items).flatten()
+}
+
+/// Visits the expressions in `call`, and returns whether it is a call of `vec!`.
+pub fn visit_vec(call: &mut Macro, visitor: &mut impl VisitMut) -> bool {
+    let Some(mut items) = vec_items(call) else { return false };
+    items.iter_mut().for_each(|item| visitor.visit_expr_mut(item));
+    let is_semicolon = |token| matches!(token, TokenTree::Punct(punct) if punct.as_char() == ';');
+    let repeats = call.tokens.clone().into_iter().any(is_semicolon);
+    call.tokens = if repeats { quote!(#(#items);*) } else { quote!(#(#items),*) };
+    true
 }
 
 fn comparison(op: BinOp) -> Option<&'static str> {
@@ -95,16 +108,7 @@ fn comparison(op: BinOp) -> Option<&'static str> {
     })
 }
 
-/// Whether a condition has a `let` in it.
-fn binds(condition: &Expr) -> bool {
-    match condition {
-        Expr::Let(_) => true,
-        Expr::Binary(chain) => binds(&chain.left) || binds(&chain.right),
-        _ => false,
-    }
-}
-
-fn without_parentheses(expr: &Expr) -> &Expr {
+pub fn without_parentheses(expr: &Expr) -> &Expr {
     match expr {
         Expr::Paren(paren) => without_parentheses(&paren.expr),
         Expr::Group(group) => without_parentheses(&group.expr),
@@ -118,7 +122,7 @@ fn borrowed(expr: &Expr) -> Expr {
     syn::ExprReference { attrs, and_token, mutability: None, expr: expr.clone().into() }.into()
 }
 
-fn clone_place(operand: &mut Expr) {
+pub fn clone_place(operand: &mut Expr) {
     let place = without_parentheses(operand);
     let is_place = match place {
         Expr::Path(_) | Expr::Field(_) | Expr::Index(_) => true,

@@ -27,6 +27,8 @@ pub enum ErrorKind {
     Arithmetic,
     /// A size or a number of steps is past what can be run.
     Limit,
+    /// A condition that the program checks does not hold.
+    Check,
     /// The code cannot be traced as it is written.
     Trace,
 }

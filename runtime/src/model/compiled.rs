@@ -162,6 +162,7 @@ pub(crate) fn bind_captures<'a>(call: &mut Call<'a>, captures: &'a [Capture]) {
         match capture {
             Capture::Tensor(tensor) => read(call, tensor),
             Capture::Key => call.scalar(random::draw()),
+            Capture::StepLimit => call.scalar(crate::control::step_limit()),
         }
     }
 }

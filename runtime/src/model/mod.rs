@@ -20,7 +20,7 @@ pub use call::{call, plainly};
 pub use companions::{Marked, graph, value_and_grad, vjp};
 pub(crate) use compiled::bind_captures;
 pub use graph::Graph;
-pub use operators::{Pair, TensorPair, condition};
+pub use operators::{Pair, TensorPair};
 pub use shapes::{Extent, Shapes};
 
 use crate::trace::Scope;

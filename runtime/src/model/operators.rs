@@ -1,4 +1,4 @@
-//! What comparisons and conditions inside a model expand to.
+//! What comparisons inside a model expand to.
 
 use crate::Tensor;
 
@@ -68,26 +68,4 @@ comparisons! {
     le PartialOrd le,
     gt PartialOrd gt,
     ge PartialOrd ge,
-}
-
-/// The condition of an `if` or a `while`.
-#[diagnostic::on_unimplemented(
-    message = "this condition must be a `bool`, not `{Self}`",
-    note = "a tensor has no value while a model is traced; choose with `mask.select(a, b)`, and \
-            combine masks with `&` and `|`"
-)]
-pub trait Condition {
-    fn holds(self) -> bool;
-}
-
-impl Condition for bool {
-    fn holds(self) -> bool {
-        self
-    }
-}
-
-/// Returns a `bool`, and explains why anything else does not compile.
-#[inline]
-pub fn condition(condition: impl Condition) -> bool {
-    condition.holds()
 }

@@ -1,27 +1,23 @@
 //! Loops that stay rolled: `for .. in scan(..)`, [`Stack`] and [`fold`].
 
-mod carry;
-mod cells;
-mod driver;
 mod route;
 mod sequence;
 mod stack;
-mod variables;
 
-pub use cells::{Inspect, NotACell};
-pub use driver::Driver;
+pub(crate) use route::{Ending, Route};
 pub use sequence::{Count, Sequence};
 pub use stack::Stack;
-pub use variables::{LendMutable, LendShared};
 
 use crate::Tree;
-use route::Itinerary;
-use route::Turn;
+use crate::control::{Loop, Variables};
+use crate::trace::Memory;
+use route::{Itinerary, Turn};
 
 /// A loop over `sequence` that is traced once, however many steps it takes.
 ///
 /// Write it as `for item in scan(..)` inside a [`#[model]`](macro@crate::model). Tensors declared
-/// outside the loop and changed inside it are carried from step to step.
+/// outside the loop and changed inside it are carried from step to step. The body may `break` and
+/// `continue`.
 ///
 /// | `sequence` | Each item |
 /// |---|---|
@@ -48,15 +44,16 @@ use route::Turn;
 pub fn scan<S: Sequence>(sequence: S) -> Scan<S::Item> {
     let mut columns = Vec::new();
     let item = sequence.columns(&mut columns);
-    Scan { item, itinerary: Itinerary { columns, axis: 0, turns: Vec::new() } }
+    let itinerary = Itinerary { columns, axis: 0, turns: Vec::new(), memory: Memory::EveryStep };
+    Scan { item, itinerary }
 }
 
 /// What [`scan`] returns: a sequence of `T`, and the way to go through it.
 #[must_use = "a scan does nothing until a `for` loop in a model, or `fold`, runs it"]
 pub struct Scan<T> {
     /// An item, with any tensors for leaves.
-    item: T,
-    itinerary: Itinerary,
+    pub(crate) item: T,
+    pub(crate) itinerary: Itinerary,
 }
 
 impl<T> Scan<T> {
@@ -79,6 +76,13 @@ impl<T> Scan<T> {
     /// being compiled again.
     pub fn take(mut self, count: impl Count) -> Self {
         self.itinerary.turns.push(count.turn());
+        self
+    }
+
+    /// Makes a gradient through `T` steps need memory for about √`T` of them, at the cost of
+    /// running each step once more. No result changes.
+    pub fn checkpoint(mut self) -> Self {
+        self.itinerary.memory = Memory::Checkpoints;
         self
     }
 }
@@ -123,14 +127,21 @@ pub fn fold<C: Tree, X: Tree, Y: Tree>(
     step: impl Fn(C, X) -> (C, Y),
 ) -> (C, Y) {
     let (mut carry, mut outputs) = (init, Stack::new());
-    let mut driver = Driver::start(sequence.into());
-    while let Some(item) = driver.next(&mut |variables| {
-        variables.mutable("carry", &mut carry);
-        variables.mutable("outputs", &mut outputs);
-    }) {
+    let mut driver = Loop::new(0, &[]);
+    let structure = driver.start(sequence.into());
+    loop {
+        let mut visit = |variables: &mut Variables| {
+            variables.mutable("carry", &mut carry);
+            variables.mutable("outputs", &mut outputs);
+        };
+        visit(driver.stretch.variables.read());
+        driver.step();
+        visit(driver.stretch.variables.write());
+        let Some(item) = driver.item(&structure) else { break };
         let output;
         (carry, output) = step(carry, item);
         outputs.push(&output);
     }
+    driver.finish();
     (carry, outputs.finish())
 }

@@ -2,13 +2,14 @@
 //!
 //! A loop node visits positions `0..count` of axis 0, in either direction. So each tensor has its
 //! axis moved to the front and is cut to what `take(usize)` keeps. If a tensor counts from the far
-//! end, as in `rev().take(&n)`, the sequences are also flipped.
+//! end, as in `rev().take(&n)`, the sequences are also flipped. Only a forward loop can exit
+//! early, so a reversed one that may do so reads its sequences mirrored instead.
 
 use tracewright_graph::{Binary, DType, Direction, Error, ErrorKind, Op, Scalar, Span, Type};
 
 use crate::Tensor;
 use crate::error::{OrRaise, raise, refuse};
-use crate::trace::Region;
+use crate::trace::{self, Memory, Region};
 
 /// Where one leaf of each item comes from.
 pub enum Column {
@@ -28,26 +29,39 @@ pub enum Turn {
 }
 
 /// A scan as it was written.
-pub(super) struct Itinerary {
+pub(crate) struct Itinerary {
     pub columns: Vec<Column>,
     pub axis: isize,
     pub turns: Vec<Turn>,
+    pub memory: Memory,
+}
+
+/// Whether a jump in a loop's body can end it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ending {
+    AtCount,
+    MaybeEarly,
 }
 
 /// A scan as a loop node runs it.
-pub(super) struct Route {
+pub(crate) struct Route {
     pub span: Span,
     pub count: Tensor,
+    /// Whether the count is only the step limit, which it is an error to need more than.
+    pub endless: bool,
+    pub memory: Memory,
     /// The tensors are as the node reads them, and a range starts at position 0's number.
     columns: Vec<Column>,
     axis: isize,
     flipped: bool,
+    /// Whether the first `count` positions are also in reverse order.
+    mirrored: bool,
 }
 
 impl Itinerary {
     /// Records what the sequences need before the loop.
     #[track_caller]
-    pub fn plan(self) -> Route {
+    pub fn plan(self, ending: Ending) -> Route {
         let whole = self.length().or_raise();
         let (mut start, mut length, mut reversed) = (0, whole, false);
         let (mut count, mut flipped) = (None, false);
@@ -69,9 +83,13 @@ impl Itinerary {
                 Turn::Stop(steps) => (count, flipped) = (Some(as_count(&steps)), reversed),
             }
         }
-        let Some(count) = count.or(length.map(|length| number(length as i128))) else {
-            refuse("this `scan` never ends; give its range an end, or add `.take(count)`")
-        };
+        let (early, endless) = (ending == Ending::MaybeEarly, count.is_none() && length.is_none());
+        if endless && !early {
+            refuse("this `scan` never ends; give its range an end, add `.take(count)`, or `break`");
+        }
+        flipped |= early && reversed && count.is_none();
+        let mirrored = early && reversed != flipped;
+        let count = count.or(length.map(|n| number(n as i128))).unwrap_or_else(trace::step_limit);
         let mut columns = Vec::new();
         for column in self.columns {
             let len = length.unwrap_or(0);
@@ -86,12 +104,15 @@ impl Itinerary {
                     if length != whole {
                         tensor = Tensor::apply(Op::Slice { axis: 0, start, len }, &[&tensor]);
                     }
-                    Column::Entries(if flipped { tensor.flip(0) } else { tensor })
+                    let tensor = if flipped { tensor.flip(0) } else { tensor };
+                    Column::Entries(if mirrored { mirror(tensor, &count) } else { tensor })
                 }
             });
         }
-        let direction = if reversed == flipped { Direction::Forward } else { Direction::Reverse };
-        Route { span: Span { length, direction }, count, columns, axis: self.axis, flipped }
+        let forward = reversed == flipped || mirrored;
+        let direction = if forward { Direction::Forward } else { Direction::Reverse };
+        let (span, axis, memory) = (Span { length, direction }, self.axis, self.memory);
+        Route { span, count, endless, memory, columns, axis, flipped, mirrored }
     }
 
     /// The length that the columns share, unless all are endless.
@@ -130,6 +151,21 @@ impl Itinerary {
 }
 
 impl Route {
+    /// The route of a `while`, which takes no steps unless its `condition` holds at the start.
+    #[track_caller]
+    pub fn endless_if(condition: &Tensor) -> Self {
+        Self {
+            span: Span { length: None, direction: Direction::Forward },
+            count: condition.select(trace::step_limit(), 0),
+            endless: true,
+            memory: Memory::EveryStep,
+            columns: Vec::new(),
+            axis: 0,
+            flipped: false,
+            mirrored: false,
+        }
+    }
+
     /// The tensors that the loop reads an entry of at each step.
     pub fn sequences(&self) -> impl Iterator<Item = &Tensor> {
         self.columns.iter().filter_map(|column| match column {
@@ -141,14 +177,16 @@ impl Route {
     /// Declares the entries of the sequences in `body`, and returns the leaves of an item.
     #[track_caller]
     pub fn item(&self, body: &Region, position: &Tensor) -> Vec<Tensor> {
-        let mut leaves = Vec::new();
+        let entries: Vec<_> = self.sequences().map(|all| body.input(all.ty().item())).collect();
+        let position = if self.mirrored { &self.count - 1 - position } else { position.clone() };
+        let (mut entries, mut leaves) = (entries.into_iter(), Vec::new());
         for column in &self.columns {
             leaves.push(match *column {
-                Column::Entries(ref all) => body.input(all.ty().item()),
+                Column::Entries(_) => entries.next().expect("an entry of each sequence"),
                 Column::Numbers { start: 0, .. } if !self.flipped => position.clone(),
                 Column::Numbers { start, .. } => {
                     let op = if self.flipped { Binary::Sub } else { Binary::Add };
-                    Tensor::apply(Op::Binary(op), &[&number(start), position])
+                    Tensor::apply(Op::Binary(op), &[&number(start), &position])
                 }
             });
         }
@@ -158,10 +196,20 @@ impl Route {
     /// Puts a sequence that the loop wrote in the order, and on the axis, of those that it read.
     #[track_caller]
     pub fn arrange(&self, stacked: Tensor) -> Tensor {
+        let stacked = if self.mirrored { mirror(stacked, &self.count) } else { stacked };
         let stacked = if self.flipped { stacked.flip(0) } else { stacked };
         let rank = stacked.ty().shape.len() as isize;
         let axis = if self.axis < 0 { self.axis + rank } else { self.axis };
         move_axis(stacked, 0, axis.clamp(0, rank - 1) as usize)
+    }
+}
+
+/// Reverses the first `count` entries, and the others among themselves. It is its own inverse.
+#[track_caller]
+fn mirror(sequence: Tensor, count: &Tensor) -> Tensor {
+    match sequence.dim(0) as i64 {
+        0 => sequence,
+        n => sequence.take((count + (n - 1) - Tensor::arange(n as usize)) % n, 0),
     }
 }
 

@@ -1,14 +1,15 @@
 //! The outputs of a scan's steps.
 
-use super::variables::{Carried, Saved};
+use crate::control::{Carried, Role, Saved};
 use crate::error::refuse;
 use crate::{Tensor, Tree};
 
 /// Collects a tensor, or a tree of tensors, from each step of a [`scan`](crate::scan()).
 ///
 /// The entries are stacked along the scanned axis, or the nearest axis that they have room for.
-/// Each is at the position of the item that its step read, so `rev` does not reverse them. After
-/// `take(&tensor)` the positions that no step visited hold zeros. Nested scans each add an axis.
+/// Each is at the position of the item that its step read, so `rev` does not reverse them. Where no
+/// step pushed, because of `take(&tensor)`, an `if`, `continue` or `break`, there are zeros. Nested
+/// scans each add an axis.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -92,11 +93,16 @@ impl<T: Tree> Default for Stack<T> {
 
 impl<T: Tree> Carried for Stack<T> {
     fn save(&self) -> Saved {
-        Saved { tree: Box::new(self.contents.duplicate()), collects: self.contents.is_none() }
+        let role = match (&self.contents, self.stacked) {
+            (None, _) => Role::Empty,
+            (_, false) => Role::Pushed,
+            (_, true) => Role::Stacked,
+        };
+        Saved { tree: Box::new(self.contents.duplicate()), role }
     }
 
     fn restore(&mut self, saved: &Saved) {
         self.contents = saved.tree.duplicate_as();
-        self.stacked = self.contents.is_some() && (self.stacked || saved.collects);
+        self.stacked = saved.role == Role::Stacked;
     }
 }

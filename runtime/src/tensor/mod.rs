@@ -14,7 +14,7 @@ mod index;
 mod linalg;
 mod matmul;
 mod operators;
-mod promote;
+pub(crate) mod promote;
 mod read;
 mod reduce;
 mod shape;

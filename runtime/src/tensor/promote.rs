@@ -108,7 +108,7 @@ pub(super) fn broadcast_shape(name: &str, operands: &[&Tensor]) -> Shape {
 }
 
 /// NumPy's rule for two shapes.
-pub(super) fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
     let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
     let mut shape = Shape::from(long);
     for (joint, &extent) in shape.iter_mut().rev().zip(short.iter().rev()) {
@@ -130,7 +130,7 @@ impl Tensor {
 
     /// This tensor converted and broadcast to `ty`, for the user's operation `name`.
     #[track_caller]
-    pub(super) fn conform(&self, name: &str, ty: &Type) -> Tensor {
+    pub(crate) fn conform(&self, name: &str, ty: &Type) -> Tensor {
         match self.constant() {
             Some(value @ Scalar::Int(n)) if ty.dtype.is_int() && value.cast(ty.dtype) != value => {
                 let message =

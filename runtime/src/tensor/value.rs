@@ -75,6 +75,14 @@ impl Tensor {
         matches!(self.value, Value::Traced(_))
     }
 
+    /// Its name in the trace, if it is traced.
+    pub(crate) fn traced_var(&self) -> Option<Var> {
+        match &self.value {
+            Value::Traced(traced) => Some(traced.var),
+            _ => None,
+        }
+    }
+
     /// The same values, weak or not. Only the widest element type of a kind may be weak.
     pub(crate) fn with_weak(self, weak: bool) -> Self {
         match &self.value {

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use tracewright_backend::Array;
 use tracewright_graph::{Builder, DType, Error, Graph, Op, Scalar, Type, Var};
 
-pub(crate) use region::{Capture, Recording, Region};
+pub(crate) use region::{Capture, Memory, Recording, Region};
 pub use scope::Scope;
 pub(crate) use scope::origin;
 
@@ -34,6 +34,7 @@ struct Trace {
     /// The input for each concrete array, which `hidden` keeps at its address.
     arrays: FxHashMap<*const Array, Var>,
     key: Option<Var>,
+    step_limit: Option<Var>,
     draws: i64,
     /// The position of each open loop or batch, outermost first.
     positions: Vec<Tensor>,
@@ -100,6 +101,27 @@ pub(crate) fn inline(graph: &Graph, args: &[Tensor]) -> Vec<Tensor> {
     with(|trace| {
         let args = trace.vars(args)?;
         Ok(trace.tensors(trace.builder.inline(graph, &args)?))
+    })
+}
+
+/// Records a choice between two `arms`, which declared no inputs.
+#[track_caller]
+pub(crate) fn branch(condition: &Tensor, [then, otherwise]: [Recording; 2]) -> Vec<Tensor> {
+    with(|trace| {
+        let arms = [then.into_body(trace)?, otherwise.into_body(trace)?];
+        let condition = trace.var(condition)?;
+        Ok(trace.tensors(trace.builder.apply_branch(condition, arms)?))
+    })
+}
+
+/// The step limit, as an input of the active trace.
+pub(crate) fn step_limit() -> Tensor {
+    with(|trace| {
+        let limit = *trace.step_limit.get_or_insert_with(|| {
+            trace.hidden.push(Capture::StepLimit);
+            trace.builder.input_at(0, Type::scalar(DType::I64))
+        });
+        Ok(trace.tensor(limit))
     })
 }
 

@@ -2,10 +2,10 @@
 
 use std::marker::PhantomData;
 
-use tracewright_graph::{Body, DType, Graph, RegionKind, Roles, Span, Type};
+use tracewright_graph::{Body, DType, Error, Graph, RegionKind, Roles, Span, Type};
 
 use super::{TRACE, Trace, with};
-use crate::{Tensor, random};
+use crate::{Tensor, control, random};
 
 /// An input that a recording found for itself.
 pub(crate) enum Capture {
@@ -13,6 +13,8 @@ pub(crate) enum Capture {
     Tensor(Tensor),
     /// The random key, which every run draws afresh.
     Key,
+    /// The bound on loops that have none, which every run reads afresh.
+    StepLimit,
 }
 
 impl Capture {
@@ -21,8 +23,17 @@ impl Capture {
         match self {
             Self::Tensor(tensor) => tensor.clone(),
             Self::Key => Tensor::from_weak(random::draw()),
+            Self::StepLimit => Tensor::from_weak(control::step_limit()),
         }
     }
+}
+
+/// What a loop keeps for its backward pass.
+#[derive(Clone, Copy)]
+pub(crate) enum Memory {
+    EveryStep,
+    /// The carries at a few steps, from which the others are computed again.
+    Checkpoints,
 }
 
 /// A traced function.
@@ -111,19 +122,26 @@ impl Region {
 }
 
 impl Recording {
+    /// This as the body of a node in `trace`.
+    pub(super) fn into_body(self, trace: &mut Trace) -> Result<Body, Error> {
+        let captures: Vec<_> = self.captures.iter().map(Capture::supply).collect();
+        Ok(Body { graph: self.graph, captures: trace.vars(&captures)?.into_vec() })
+    }
+
     /// Records the loop over `args` whose body this is.
     #[track_caller]
-    pub fn repeat(self, span: Span, args: Roles<Tensor>) -> Roles<Tensor> {
-        let captures: Vec<_> = self.captures.iter().map(Capture::supply).collect();
+    pub fn repeat(self, span: Span, args: Roles<Tensor>, memory: Memory) -> Roles<Tensor> {
         with(|trace| {
-            let body = Body { graph: self.graph, captures: trace.vars(&captures)?.into_vec() };
+            let body = self.into_body(trace)?;
             let args = Roles::new(
                 trace.var(&args.control)?,
                 trace.vars(&args.carries)?.into_vec(),
                 trace.vars(&args.sequences)?.into_vec(),
             );
-            let Roles { control, carries, sequences, .. } =
-                trace.builder.apply_loop(span, args, body)?;
+            let Roles { control, carries, sequences, .. } = match memory {
+                Memory::EveryStep => trace.builder.apply_loop(span, args, body)?,
+                Memory::Checkpoints => trace.builder.apply_checkpointed_loop(span, args, body)?,
+            };
             Ok(Roles::new(trace.tensor(control), trace.tensors(carries), trace.tensors(sequences)))
         })
     }

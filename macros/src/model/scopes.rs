@@ -1,66 +1,91 @@
-//! Rewrites `for .. in scan(..)`, keeping track of which variables are declared outside each loop.
+//! Walks a body, keeping track of which variables are declared outside each construct, and of how
+//! the code inside uses them.
 
 use std::collections::HashMap;
 
-use proc_macro2::{Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote_spanned};
-use syn::spanned::Spanned;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Error, Expr, ExprForLoop, Ident, Item, Label, Lifetime, Macro, Pat, UnOp};
-use syn::{Result, parse_quote};
+use syn::{Block, Error, Expr, Ident, Item, Label, Lifetime, Macro, Pat, Result, UnOp};
 
+use super::construct::{Construct, Kind};
+use super::operators::{only_run_time_code, visit_vec};
 use super::parse::{Parameter, Passing};
-use super::places::{Declared, Listing, Place, Usage, is_compound_assignment, is_variable};
+use super::places::{Declared, Place, Usage, Use, is_compound_assignment, is_variable};
 
-pub fn rewrite(body: &mut Block, parameters: &[Parameter]) -> Result<()> {
-    let mut scans = Scans::default();
+/// Rewrites the control flow in `body`, and returns whether there was any.
+pub fn rewrite(body: &mut Block, parameters: &[Parameter]) -> Result<bool> {
+    let mut rewriter = Rewriter::default();
     for parameter in parameters {
         let unless_mut = match (&parameter.pattern, &parameter.passing) {
             (Pat::Ident(_), Passing::Shared(_)) => Declared::Shared,
             (Pat::Ident(_), Passing::Mutable(_)) => Declared::MutableReference,
             _ => Declared::Unknown,
         };
-        scans.declare(&parameter.pattern, unless_mut);
+        rewriter.declare(&parameter.pattern, unless_mut);
     }
-    scans.visit_block_mut(body);
-    scans.error.map_or(Ok(()), Err)
+    rewriter.visit_block_mut(body);
+    rewriter.error.map_or(Ok(rewriter.constructs > 0), Err)
 }
 
 #[derive(Default)]
-struct Scans {
+pub struct Rewriter {
     /// The variables in scope, innermost last.
-    variables: Vec<(Ident, Declared)>,
+    pub variables: Vec<Variable>,
     /// What the current expression is inside, innermost last.
-    enclosing: Vec<Enclosing>,
+    pub enclosing: Vec<Enclosing>,
     /// The rules of the macros that the body defines, which can name its variables.
     macros: HashMap<Ident, TokenStream>,
-    error: Option<Error>,
+    /// How many constructs have been found.
+    pub constructs: usize,
+    pub error: Option<Error>,
 }
 
-struct Enclosing {
-    label: Option<Lifetime>,
-    construct: Construct,
+pub struct Variable {
+    name: Ident,
+    declared: Declared,
+    /// Whether it is declared without a value, so that its fields may not be known yet.
+    deferred: bool,
 }
 
-enum Construct {
-    Closure,
-    Block,
-    Loop,
+pub struct Enclosing {
+    pub label: Option<Lifetime>,
+    pub inside: Inside,
+}
+
+pub enum Inside {
     /// With the number of variables that were in scope before it.
-    Scan(usize, Listing),
+    Closure(usize),
+    Block,
+    /// A loop that is plain Rust.
+    Loop,
+    Construct(Construct),
 }
 
-impl Scans {
-    fn declare(&mut self, pattern: &Pat, unless_mut: Declared) {
-        struct Bindings<'a>(&'a mut Vec<(Ident, Declared)>, Declared);
+impl Enclosing {
+    pub fn construct(&self) -> Option<&Construct> {
+        match &self.inside {
+            Inside::Construct(construct) => Some(construct),
+            _ => None,
+        }
+    }
+}
+
+impl Rewriter {
+    pub fn declare(&mut self, pattern: &Pat, unless_mut: Declared) {
+        struct Bindings<'a>(&'a mut Vec<Variable>, Declared);
 
         impl Visit<'_> for Bindings<'_> {
             fn visit_pat_ident(&mut self, binding: &syn::PatIdent) {
                 let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
                 if is_mut || is_variable(&binding.ident) {
                     let declared = if is_mut { Declared::Mutable } else { self.1 };
-                    self.0.push((binding.ident.clone(), declared));
+                    self.0.push(Variable {
+                        name: binding.ident.clone(),
+                        declared,
+                        deferred: false,
+                    });
                 }
                 syn::visit::visit_pat_ident(self, binding);
             }
@@ -69,47 +94,67 @@ impl Scans {
         Bindings(&mut self.variables, unless_mut).visit_pat(pattern);
     }
 
-    fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
+    pub fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
         let outer = self.variables.len();
         visit(self);
         self.variables.truncate(outer);
     }
 
-    fn inside(
+    pub fn inside(
         &mut self,
         label: Option<&Label>,
-        construct: Construct,
+        inside: Inside,
         visit: impl FnOnce(&mut Self),
-    ) -> Construct {
-        self.enclosing.push(Enclosing { label: label.map(|label| label.name.clone()), construct });
+    ) -> Inside {
+        self.enclosing.push(Enclosing { label: label.map(|label| label.name.clone()), inside });
         self.scoped(visit);
-        self.enclosing.pop().expect("what was pushed").construct
+        self.enclosing.pop().expect("what was pushed").inside
     }
 
-    fn find(&self, name: &Ident) -> Option<usize> {
-        self.variables.iter().rposition(|(variable, _)| variable == name)
+    pub fn find(&self, name: &Ident) -> Option<usize> {
+        self.variables.iter().rposition(|variable| variable.name == *name)
     }
 
-    /// Lists `place` for each scan that it is declared outside of.
+    /// Notes the use of `place` in each construct that it is declared outside of.
     fn record(&mut self, place: &Place, usage: Usage) {
         let index = self.find(&place.root);
-        let declared = match index {
-            Some(index) => self.variables[index].1,
-            None if is_variable(&place.root) => Declared::Mutable,
-            None => Declared::Shared,
+        let (declared, place) = match index.map(|index| &self.variables[index]) {
+            Some(variable) if variable.deferred => (variable.declared, place.whole()),
+            Some(variable) => (variable.declared, place.clone()),
+            None if is_variable(&place.root) => (Declared::Mutable, place.clone()),
+            None => (Declared::Shared, place.clone()),
         };
+        let is_outside = |outer: usize| index.is_none_or(|index| index < outer);
+        let mut captured = false;
         for enclosing in &mut self.enclosing {
-            if let Construct::Scan(outer, listing) = &mut enclosing.construct
-                && index.is_none_or(|index| index < *outer)
-            {
-                listing.add(place, declared, usage);
+            match &mut enclosing.inside {
+                &mut Inside::Closure(outer) => captured |= is_outside(outer),
+                Inside::Construct(construct) if is_outside(construct.outer) => {
+                    // A scan is never plain Rust, so it may borrow whatever is surely mutable.
+                    let borrows = construct.kind == Kind::Scan && declared != Declared::Unknown;
+                    let (place, captured) = (place.clone(), captured && !borrows);
+                    construct.uses.push(Use { place, declared, usage, captured });
+                }
+                _ => {}
             }
+        }
+    }
+
+    /// Visits the left side of an assignment.
+    fn visit_assignee(&mut self, assignee: &mut Expr) {
+        match assignee {
+            Expr::Tuple(syn::ExprTuple { elems, .. })
+            | Expr::Array(syn::ExprArray { elems, .. }) => {
+                elems.iter_mut().for_each(|element| self.visit_assignee(element));
+            }
+            // The places in any other pattern are only touched, which lists them too.
+            _ => self.visit_place(assignee, Usage::Writes, true),
         }
     }
 
     /// Visits an expression that may be a place. A name that is not in scope counts only if it is
     /// `surely_data`, and not perhaps a function.
-    fn visit_place(&mut self, expr: &mut Expr, usage: Usage, surely_data: bool) {
+    pub fn visit_place(&mut self, expr: &mut Expr, usage: Usage, surely_data: bool) {
         let Some(place) = Place::of(expr) else { return self.visit_expr_mut(expr) };
         if surely_data || self.find(&place.root).is_some() {
             self.record(&place, usage);
@@ -151,69 +196,20 @@ impl Scans {
             dots = if is_dot { dots + 1 } else { 0 };
         }
     }
-
-    /// Refuses a jump that would leave a scan's body on its way to what `is_target` accepts.
-    fn check_jump(&mut self, keyword: &dyn ToTokens, is_target: impl Fn(&Enclosing) -> bool) {
-        let is_scan = |enclosing: &Enclosing| matches!(enclosing.construct, Construct::Scan(..));
-        let stops = |e: &&Enclosing| {
-            is_scan(e) || is_target(e) || matches!(e.construct, Construct::Closure)
-        };
-        if self.enclosing.iter().rev().find(stops).is_some_and(is_scan) {
-            let message = format!(
-                "`{}` cannot leave the body of a `scan`, which is traced once for all its steps; \
-                 limit the steps with `.take(..)`, or choose values with `mask.select(a, b)`",
-                keyword.to_token_stream()
-            );
-            let error = Error::new_spanned(keyword, message);
-            match &mut self.error {
-                Some(first) => first.combine(error),
-                None => self.error = Some(error),
-            }
-        }
-    }
-
-    fn check_loop_jump(&mut self, keyword: &dyn ToTokens, label: &Option<Lifetime>) {
-        self.check_jump(keyword, |enclosing| match label {
-            Some(_) => enclosing.label == *label,
-            None => matches!(enclosing.construct, Construct::Loop),
-        });
-    }
-
-    /// Returns what replaces the loop, if it is a scan.
-    fn visit_for(&mut self, the_loop: &mut ExprForLoop) -> Option<Expr> {
-        let ExprForLoop { attrs, label, pat, expr, body, .. } = the_loop;
-        self.visit_expr_mut(expr);
-        let construct = match is_scan(expr) {
-            true => Construct::Scan(self.variables.len(), Listing::default()),
-            false => Construct::Loop,
-        };
-        let construct = self.inside(label.as_ref(), construct, |this| {
-            this.declare(pat, Declared::Unknown);
-            this.visit_block_mut(body);
-        });
-        let Construct::Scan(_, listing) = construct else { return None };
-        let (driver, variables) =
-            (Ident::new("driver", Span::mixed_site()), listing.into_closure());
-        // Errors point at these two calls. The rest is the macro's own, which lints pass over.
-        let start = quote_spanned!(expr.span()=> ::tracewright::__private::Driver::start(#expr));
-        let next = quote_spanned!(expr.span()=> next(#variables));
-        Some(parse_quote!({
-            let mut #driver = #start;
-            #(#attrs)*
-            #label while let ::core::option::Option::Some(#pat) = #driver.#next #body
-        }))
-    }
 }
 
-impl VisitMut for Scans {
+impl VisitMut for Rewriter {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         if Place::of(expr).is_some() {
             return self.visit_place(expr, Usage::Touches, false);
         }
+        if let Some(rewritten) = self.traceable(expr) {
+            *expr = Expr::Verbatim(rewritten);
+            return;
+        }
         match expr {
             Expr::Assign(assign) => {
-                // A destructuring assignment's places are only touched, which lists them too.
-                self.visit_place(&mut assign.left, Usage::Writes, true);
+                self.visit_assignee(&mut assign.left);
                 self.visit_expr_mut(&mut assign.right);
             }
             Expr::Binary(binary) => {
@@ -242,39 +238,42 @@ impl VisitMut for Scans {
             }
             Expr::If(branch) => {
                 self.scoped(|this| {
-                    this.visit_expr_mut(&mut branch.cond);
+                    this.visit_host_condition(&mut branch.cond);
                     this.visit_block_mut(&mut branch.then_branch);
                 });
                 branch.else_branch.iter_mut().for_each(|(_, other)| self.visit_expr_mut(other));
             }
             Expr::Closure(closure) => {
-                self.inside(None, Construct::Closure, |this| {
+                self.inside(None, Inside::Closure(self.variables.len()), |this| {
                     closure.inputs.iter().for_each(|input| this.declare(input, Declared::Unknown));
                     this.visit_expr_mut(&mut closure.body);
                 });
             }
-            Expr::ForLoop(the_loop) => {
-                if let Some(rewritten) = self.visit_for(the_loop) {
-                    *expr = rewritten;
-                }
+            Expr::Async(future) => {
+                let inside = Inside::Closure(self.variables.len());
+                self.inside(None, inside, |this| this.visit_block_mut(&mut future.block));
             }
-            Expr::While(syn::ExprWhile { label, .. }) | Expr::Loop(syn::ExprLoop { label, .. }) => {
-                let label = label.clone();
-                self.inside(label.as_ref(), Construct::Loop, |this| {
-                    visit_mut::visit_expr_mut(this, expr)
+            Expr::ForLoop(syn::ExprForLoop { label, pat, expr, body, .. }) => {
+                self.visit_expr_mut(expr);
+                self.inside(label.as_ref(), Inside::Loop, |this| {
+                    this.declare(pat, Declared::Unknown);
+                    this.visit_block_mut(body);
                 });
             }
+            Expr::While(syn::ExprWhile { label, cond, body, .. }) => {
+                self.inside(label.as_ref(), Inside::Loop, |this| {
+                    this.visit_host_condition(cond);
+                    this.visit_block_mut(body);
+                });
+            }
+            Expr::Loop(syn::ExprLoop { label, body, .. }) => {
+                self.inside(label.as_ref(), Inside::Loop, |this| this.visit_block_mut(body));
+            }
             Expr::Block(syn::ExprBlock { label, block, .. }) => {
-                self.inside(label.as_ref(), Construct::Block, |this| this.visit_block_mut(block));
+                self.inside(label.as_ref(), Inside::Block, |this| this.visit_block_mut(block));
             }
             _ => {
-                match expr {
-                    Expr::Break(jump) => self.check_loop_jump(&jump.break_token, &jump.label),
-                    Expr::Continue(jump) => self.check_loop_jump(&jump.continue_token, &jump.label),
-                    Expr::Return(jump) => self.check_jump(&jump.return_token, |_| false),
-                    Expr::Try(jump) => self.check_jump(&jump.question_token, |_| false),
-                    _ => {}
-                }
+                self.refuse_escape(expr);
                 visit_mut::visit_expr_mut(self, expr);
             }
         }
@@ -286,7 +285,9 @@ impl VisitMut for Scans {
 
     fn visit_local_mut(&mut self, local: &mut syn::Local) {
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        let outer = self.variables.len();
         self.declare(&local.pat, Declared::Unknown);
+        self.variables[outer..].iter_mut().for_each(|new| new.deferred = local.init.is_none());
     }
 
     fn visit_arm_mut(&mut self, arm: &mut syn::Arm) {
@@ -297,24 +298,16 @@ impl VisitMut for Scans {
     }
 
     fn visit_macro_mut(&mut self, call: &mut Macro) {
-        self.visit_tokens(call.to_token_stream());
+        if !visit_vec(call, self) {
+            self.visit_tokens(call.to_token_stream());
+        }
     }
+
+    only_run_time_code!();
 
     fn visit_item_mut(&mut self, item: &mut Item) {
         if let Item::Macro(syn::ItemMacro { ident: Some(name), mac, .. }) = item {
             self.macros.insert(name.clone(), mac.tokens.clone());
         }
-    }
-}
-
-/// Whether `expr` is a call of `scan`, followed by any methods.
-fn is_scan(expr: &Expr) -> bool {
-    match expr {
-        Expr::MethodCall(call) => is_scan(&call.receiver),
-        Expr::Paren(paren) => is_scan(&paren.expr),
-        Expr::Group(group) => is_scan(&group.expr),
-        Expr::Call(call) => matches!(&*call.func, Expr::Path(function)
-            if function.path.segments.last().is_some_and(|last| last.ident == "scan")),
-        _ => false,
     }
 }

@@ -1,4 +1,4 @@
-//! Finding the one type that a carried tensor has at every step.
+//! Finding one type for a tensor that has several: at each step of a loop, or in each arm of a branch.
 //!
 //! `Tensor::from(0.0)` may become an `f32[3]` in the first step. Then the loop starts from an
 //! `f32[3]` of zeros, and its body is traced again.
@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use tracewright_graph::{Binary, DType, Error, ErrorKind, Graph, Op, Reduction, Type};
 
 use crate::Tensor;
+use crate::tensor::promote::broadcast;
 
-/// The type of a carry.
+/// The type of a carry, or of a branch's result.
 #[derive(Clone, PartialEq)]
 pub(super) struct Form {
     pub ty: Type,
@@ -37,6 +38,26 @@ impl Form {
         Self { weak: weak && shape.is_empty(), ty: Type::new(dtype, shape) }
     }
 
+    /// The form that holds both, for the values of `path` in two arms.
+    pub fn unified(&self, other: &Self, path: &str) -> Result<Self, Error> {
+        let fail = |kind| {
+            let message = format!(
+                "`{path}` is {} or {}, as a tensor condition decides, but it needs one type; \
+                 convert or reshape one of them",
+                self.ty, other.ty
+            );
+            Error::new(kind, message)
+        };
+        let dtype = match (self.adopts(other.ty.dtype), other.adopts(self.ty.dtype)) {
+            (true, _) => other.ty.dtype,
+            (_, true) => self.ty.dtype,
+            _ => return Err(fail(ErrorKind::DType)),
+        };
+        let shape = broadcast(&self.ty.shape, &other.ty.shape);
+        let shape = shape.ok_or_else(|| fail(ErrorKind::Shape))?;
+        Ok(Self { ty: Type::new(dtype, shape), weak: self.weak && other.weak })
+    }
+
     /// Checks that the variable at `path`, of this form, may be `next` when a step ends.
     pub fn check(&self, next: &Self, path: &str) -> Result<(), Error> {
         let kind = match (self.ty.shape == next.ty.shape, next.adopts(self.ty.dtype)) {
@@ -45,7 +66,7 @@ impl Form {
             (false, _) => ErrorKind::Shape,
         };
         let message = format!(
-            "`{path}` must keep its type through a `scan`, but a step changes it from {} to {}; give it \
+            "`{path}` must keep its type through a loop, but a step changes it from {} to {}; give it \
              its final type before the loop",
             self.ty, next.ty
         );
@@ -55,7 +76,7 @@ impl Form {
     /// Converts a tensor whose form widens to this.
     #[track_caller]
     pub fn convert(&self, tensor: &Tensor) -> Tensor {
-        tensor.cast(self.ty.dtype).broadcast_to(&*self.ty.shape)
+        tensor.conform("cast", &self.ty)
     }
 }
 
@@ -66,7 +87,9 @@ impl Form {
 /// one of these.
 pub(super) fn tallies(body: &Graph) -> Vec<usize> {
     let (mut all, mut constants) = (Vec::new(), Vec::new());
-    let operands: FxHashSet<_> = body.nodes().iter().flat_map(|node| node.args.clone()).collect();
+    // The number that tells one random draw from the next differs in every pass.
+    let readers = body.nodes().iter().filter(|node| node.op != Op::Binary(Binary::Mix));
+    let operands: FxHashSet<_> = readers.flat_map(|node| node.args.clone()).collect();
     for node in body.nodes() {
         let shape = |value| &body.ty(value).shape;
         match &node.op {
@@ -83,8 +106,7 @@ pub(super) fn tallies(body: &Graph) -> Vec<usize> {
             Op::Loop(repeat) => {
                 all.extend(repeat.span.length.into_iter().chain(tallies(&repeat.body)))
             }
-            Op::Branch(branch) => all.extend(branch.arms.iter().flat_map(tallies)),
-            _ => {}
+            op => all.extend(op.bodies().iter().flat_map(tallies)),
         }
     }
     all.retain(|&count| count != 1);
