@@ -56,3 +56,7 @@ struct ModelsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tensors.md")]
 struct TensorsPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/transforms.md")]
+struct TransformsPage;

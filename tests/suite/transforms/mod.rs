@@ -1,6 +1,7 @@
 //! The transforms, each against a reference that does not use it.
 
 mod checkpoint;
+mod control;
 mod forward;
 mod objective;
 mod reverse;
