@@ -177,6 +177,28 @@ fn a_matrix_with_no_factors_is_an_error_at_the_users_line() {
     }
 }
 
+#[model]
+fn guarded(a: &Tensor) -> Tensor {
+    if a.at((0, 0)) > 0.0 { a.cholesky().sum() + a.solve(a.at(0).sin()).sum() } else { a.sum() }
+}
+
+#[test]
+fn a_lane_or_branch_that_is_not_taken_cannot_fail() {
+    for n in SIZES {
+        let (good, bad) = (definite(n), eye(n).zeros_like());
+        let slopes = Tensor::stack([bad.ones_like(), guarded::grad(&good)], 0);
+        on_both_paths(|| {
+            let total = |all: &Tensor| vmap(guarded, all).sum();
+            assert_same(&guarded::grad(&bad), &bad.ones_like());
+            let both = Tensor::stack([&bad, &good], 0);
+            assert_same(&value_and_grad(total, &both), &(guarded(&good), slopes.clone()));
+            assert_values(&total(&Tensor::stack([&bad, &bad], 0)), &[0.0]);
+            let taken = Tensor::stack([good.clone(), bad.set_at((0, 0), 1)], 0);
+            assert!(catch(|| total(&taken)).is_err_and(|error| error.kind() == Arithmetic));
+        });
+    }
+}
+
 #[test]
 fn shape_errors_name_the_shapes() {
     let (wide, square) = (Tensor::ones([2, 3]), Tensor::ones([4, 3, 3]));
