@@ -9,9 +9,9 @@ use proc_macro::TokenStream;
 
 /// Makes a function a model: traced once for each kind of arguments, compiled, and cached.
 ///
-/// In its body, operators borrow their operands, comparisons work on tensors, and
-/// `for .. in scan(..)` is a rolled loop. Arguments and the result are trees. Tensors behind a
-/// `&mut` argument are written back. A model that is called by another is inlined in it.
+/// In its body, operators borrow their operands, comparisons, `if`, `while`, `&&` and `||` work on
+/// tensors, and `for .. in scan(..)` is a rolled loop. Arguments and the result are trees. Tensors
+/// behind a `&mut` argument are written back. A model that is called by another is inlined in it.
 ///
 /// | Option | Effect |
 /// |---|---|

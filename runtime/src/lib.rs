@@ -54,6 +54,10 @@ macro_rules! host {
 struct ModelsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/control-flow.md")]
+struct ControlFlowPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/tensors.md")]
 struct TensorsPage;
 

@@ -15,7 +15,7 @@ fn the_arm_not_taken_puts_no_nan_in_a_gradient() {
         for (x, slope) in [(0.0, 1.0), (-4.0, 1.0), (4.0, 0.25)] {
             assert_values(&bent::grad(&Tensor::from(x)), &[slope]);
         }
-        let slopes = grad(|xs| vmap(|x| bent(x), xs).sum(), &vector(&[0.0, -4.0, 4.0]));
+        let slopes = grad(|xs| vmap(bent, xs).sum(), &vector(&[0.0, -4.0, 4.0]));
         assert_values(&slopes, &[1.0, 1.0, 0.25]);
     });
 }
@@ -59,7 +59,7 @@ twins! {
     a_host_condition_around_a_traced_one: [-1.0, 2.0] |x| {
         let mut y = x * 1.0;
         for i in 0..3 {
-            if i == 1 { y += 0.5 } else if y > 0.0 { y = y.sqrt() } else { y = y * x }
+            if i == 1 { y += 0.5 } else if y > 0.0 { y = y.sqrt() } else { y *= x }
         }
         y
     }
@@ -134,6 +134,40 @@ fn an_arm_changes_what_is_behind_a_reference() {
         let (mut all, mut count) = (vec![vector(&[6.0]), vector(&[2.0])], Tensor::from(0));
         shrink(&mut all, &mut count);
         assert_same(&(all, count), &(vec![vector(&[3.0]), vector(&[2.0])], Tensor::from(1)));
+    });
+}
+
+#[test]
+fn a_method_changes_its_fields() {
+    #[derive(Tree)]
+    struct Peak {
+        height: Tensor,
+        rises: Tensor,
+    }
+
+    impl Peak {
+        #[model(inline)]
+        fn see(&mut self, x: &Tensor) {
+            if x > self.height {
+                self.height = x.clone();
+                self.rises += 1;
+            }
+        }
+
+        #[model]
+        fn see_all(&mut self, xs: &Tensor) {
+            for x in scan(xs) {
+                if x.is_finite() {
+                    self.see(&x);
+                }
+            }
+        }
+    }
+
+    on_both_paths(|| {
+        let mut peak = Peak { height: Tensor::from(0.0), rises: Tensor::from(0) };
+        peak.see_all(&vector(&[1.0, f64::INFINITY, 0.5, 3.0]));
+        assert_eq!((peak.height.item(), peak.rises.item()), (3.0, 2));
     });
 }
 

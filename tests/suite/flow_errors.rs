@@ -80,13 +80,14 @@ fn a_loop_that_never_ends_fails_at_its_line() {
     fn spin(x: &Tensor) -> Tensor {
         let mut y = x.clone();
         while y > 0.0 {
-            y += 1.0;
+            y *= 1.000_001;
         }
         y
     }
 
     let error = assert_fails(Limit, &["set_step_limit"], || spin(&Tensor::from(1.0)));
     assert_eq!(error.location().unwrap().line(), LINE + 5);
+    assert_fails(Limit, &["set_step_limit"], || spin::grad(&Tensor::from(1.0)));
     assert_values(&spin(&Tensor::from(-1.0)), &[-1.0]);
 }
 
@@ -119,7 +120,7 @@ fn a_check_fails_only_where_it_runs() {
 
     on_both_paths(|| {
         let (good, bad) = (vector(&[1.0, -9.0]), vector(&[1.0, -1.0]));
-        let lanes = |other: &Tensor| vmap(|xs| total(xs), &Tensor::stack([&good, other], 0));
+        let lanes = |other: &Tensor| vmap(total, &Tensor::stack([&good, other], 0));
         assert_values(&lanes(&good.flip(0)), &[1.0, 1.0]);
         assert_fails(Check, &["a negative term"], || total(&bad));
         assert_fails(Check, &["a negative term"], || total::grad(&bad));

@@ -193,6 +193,31 @@ unchanged! {
         Some((log, map, shared, [0; if 1 < 2 { 1 } else { 2 }], const { true && 1 < 2 }))
     }
 
+    items_in_arms: |n| {
+        Some(if n > 2 {
+            use std::f64::consts::PI;
+            const SIZES: [usize; 2] = [3, 4];
+            if n > 4 { SIZES[n % 2] } else { PI.floor() as usize + SIZES.len() }
+        } else {
+            static NAME: &str = "abc";
+            NAME.len()
+        })
+    }
+
+    borrowing_again: |n| {
+        let (mut x, mut y) = (Token(1), Token(2));
+        let (a, b) = (&mut x, &mut y);
+        let chosen: &mut Token = if n > 2 { a } else { b };
+        chosen.0 += 10;
+        std::mem::swap(a, b);
+        let (mut rest, mut cut) = (&mut [1, 2, 3][..], 0);
+        while rest.len() > n {
+            rest = &mut rest[1..];
+            cut += if rest.is_empty() { 0 } else { rest[0] };
+        }
+        Some((x, y, cut))
+    }
+
     order_of_drops: |n| {
         let log = RefCell::new(Vec::new());
         let mut i = 0;

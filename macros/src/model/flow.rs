@@ -117,6 +117,7 @@ impl Rewriter {
 
     fn visit_arm_block(&mut self, block: &mut Block) {
         self.scoped(|this| {
+            this.declare_items(block);
             let last = block.stmts.len().saturating_sub(1);
             for (at, statement) in block.stmts.iter_mut().enumerate() {
                 match statement {

@@ -44,7 +44,8 @@ fn rewrite(mut model: Model) -> syn::Result<Model> {
     operators::rewrite(&mut model.function.block);
     if scopes::rewrite(&mut model.function.block, &model.parameters)? {
         // Each construct is written for both of its modes, one of which is dead.
-        model.function.attrs.push(syn::parse_quote!(#[allow(unreachable_code)]));
+        let dead = quote!(unreachable_code, clippy::diverging_sub_expression);
+        model.function.attrs.push(syn::parse_quote!(#[allow(#dead)]));
     }
     Ok(model)
 }

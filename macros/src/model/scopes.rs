@@ -7,7 +7,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Error, Expr, Ident, Item, Label, Lifetime, Macro, Pat, Result, UnOp};
+use syn::{Block, Error, Expr, Ident, Item, Label, Lifetime, Macro, Pat, Result, Stmt, UnOp};
 
 use super::construct::{Construct, Kind};
 use super::operators::{only_run_time_code, visit_vec};
@@ -92,6 +92,31 @@ impl Rewriter {
         }
 
         Bindings(&mut self.variables, unless_mut).visit_pat(pattern);
+    }
+
+    /// Declares the constants and statics that `block` defines or imports, which no construct
+    /// around it can name.
+    pub fn declare_items(&mut self, block: &Block) {
+        struct Names<'a>(&'a mut Vec<Variable>);
+
+        impl Visit<'_> for Names<'_> {
+            fn visit_ident(&mut self, name: &Ident) {
+                if !name.to_string().contains(char::is_lowercase) {
+                    let (name, declared) = (name.clone(), Declared::Shared);
+                    self.0.push(Variable { name, declared, deferred: false });
+                }
+            }
+        }
+
+        let mut names = Names(&mut self.variables);
+        for statement in &block.stmts {
+            match statement {
+                Stmt::Item(Item::Const(item)) => names.visit_ident(&item.ident),
+                Stmt::Item(Item::Static(item)) => names.visit_ident(&item.ident),
+                Stmt::Item(Item::Use(item)) => names.visit_use_tree(&item.tree),
+                _ => {}
+            }
+        }
     }
 
     pub fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
@@ -280,7 +305,10 @@ impl VisitMut for Rewriter {
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
-        self.scoped(|this| visit_mut::visit_block_mut(this, block));
+        self.scoped(|this| {
+            this.declare_items(block);
+            visit_mut::visit_block_mut(this, block);
+        });
     }
 
     fn visit_local_mut(&mut self, local: &mut syn::Local) {
