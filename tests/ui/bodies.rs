@@ -6,7 +6,35 @@ fn forgotten_attribute(xs: &Tensor) {
 
 #[model]
 fn tensor_condition(x: &Tensor) {
-    if x > 0.0 {}
+    if x > 0.0 {
+        return;
+    }
+    for _ in 0..3 {
+        if x > 0.0 {
+            break;
+        }
+    }
+    while x > 0.0 {
+        println!("positive");
+    }
+    if x > 0.0 {
+        panic!("positive");
+    }
+}
+
+#[model]
+fn host_while(x: &Tensor, n: usize) {
+    while n > 0 {
+        if x > 0.0 {
+            break;
+        }
+    }
+}
+
+#[model]
+fn no_condition(x: &Tensor, n: usize) {
+    if n {}
+    let _ = if x > 0.0 { n } else { 0 };
 }
 
 #[model]

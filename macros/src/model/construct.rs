@@ -5,6 +5,7 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Block, Expr, ExprForLoop, Ident, Lifetime};
 
 use super::places::{Listing, Use};
@@ -151,14 +152,14 @@ impl Construct {
 
     /// An arm that is only `place`, which plain Rust moves and tracing copies.
     pub fn place(&self, place: &Expr) -> TokenStream {
-        let mode = self.mode();
+        let (mode, copy) = (self.mode(), quote_spanned!(place.span()=> copy(&#place)));
         quote! {
             if !#mode.traced() {
                 #mode.only_native();
                 #mode.keep(#place)
             } else {
                 #mode.only_traced();
-                #mode.copy(&#place)
+                #mode.#copy
             }
         }
     }
