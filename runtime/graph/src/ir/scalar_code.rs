@@ -28,10 +28,19 @@ impl Graph {
         for node in self.nodes() {
             node.op.bodies().iter().for_each(|body| body.tally(tally));
             if let Some(operations) = self.operations(node) {
-                let each = if node.op.is_transcendental() { 24 } else { 1 };
+                let cycles = match operations.saturating_mul(if node.op.is_transcendental() {
+                    24
+                } else {
+                    1
+                }) {
+                    calls if node.op.has_vector_form() => {
+                        calls.min(operations.saturating_mul(2).saturating_add(56))
+                    }
+                    cycles => cycles,
+                };
                 tally.kernels += 1;
                 tally.operations = tally.operations.saturating_add(operations);
-                tally.cycles = tally.cycles.saturating_add(operations.saturating_mul(each));
+                tally.cycles = tally.cycles.saturating_add(cycles);
             }
         }
     }
@@ -57,6 +66,12 @@ impl Graph {
 }
 
 impl Op {
+    /// Whether this is one of the transcendental functions that back ends compute on whole vectors.
+    pub fn has_vector_form(&self) -> bool {
+        use Unary::{Erf, Exp, ExpM1, Ln, Ln1p, Sigmoid, Tanh};
+        matches!(self, Self::Unary(Exp | ExpM1 | Ln | Ln1p | Tanh | Sigmoid | Erf))
+    }
+
     /// Whether one element of this takes a call of a library function.
     pub fn is_transcendental(&self) -> bool {
         use Unary::{Abs, Ceil, Floor, Neg, Not, Relu, Sign, Sqrt, Trunc};

@@ -49,7 +49,7 @@ pub(in crate::cpu) fn weight(op: &Op) -> usize {
     match op {
         Op::Unary(Neg | Abs | Sign | Relu | Not | Floor) => 1,
         Op::Unary(Sqrt) | Op::Binary(Binary::Div) => 3,
-        Op::Unary(Exp | ExpM1 | Ln | Ln1p | Tanh | Sigmoid | Erf) | Op::Binary(Binary::Mix) => 8,
+        _ if op.has_vector_form() || *op == Op::Binary(Binary::Mix) => 8,
         Op::Unary(_)
         | Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem | Binary::Polygamma) => 150,
         _ => 1,

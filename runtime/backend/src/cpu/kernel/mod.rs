@@ -34,7 +34,7 @@ pub(super) use self::map::{Access, Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
 pub(super) use self::memory::{Addresses, Memory};
 #[cfg(feature = "cranelift")]
-pub(super) use self::native::{Fault, Helper, Native, ZEROS};
+pub(super) use self::native::{Helper, Native, Tables, ZEROS};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};
 pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;

@@ -3,6 +3,7 @@
 use cranelift_jit::JITModule;
 use tracewright_graph::{Binary, Error, Origin, Type, Unary};
 
+use super::tile::{Routine, Strip, Tile};
 use super::{Addresses, Tapes};
 use crate::cpu::view::Buffer;
 
@@ -10,7 +11,7 @@ use crate::cpu::view::Buffer;
 pub(in crate::cpu) static ZEROS: [u64; 64] = [0; 64];
 
 /// Makes the error for one place in the code, from the number that the code left in its context.
-pub(in crate::cpu) type Fault = (Box<dyn Fn(i64) -> Option<Error> + Send + Sync>, Origin);
+type Fault = (Box<dyn Fn(i64) -> Option<Error> + Send + Sync>, Origin);
 
 /// What the code gets besides the addresses. It passes this on to the functions that need it.
 #[repr(C)]
@@ -19,7 +20,16 @@ pub(in crate::cpu) struct Context<'a> {
     culprit: i64,
     tapes: &'a mut Tapes,
     error: Option<Error>,
-    types: &'a [Type],
+    tables: &'a Tables,
+}
+
+/// What the code refers to by index.
+#[derive(Default)]
+pub(in crate::cpu) struct Tables {
+    pub faults: Vec<Fault>,
+    /// The types of the tapes that it adds.
+    pub types: Vec<Type>,
+    pub routines: Vec<Routine>,
 }
 
 /// Returns 0, or 1 more than the index of its fault.
@@ -29,9 +39,7 @@ pub(in crate::cpu) struct Native {
     entry: Entry,
     /// Owns the code's memory.
     module: Option<JITModule>,
-    faults: Vec<Fault>,
-    /// The types of the tapes that the code adds.
-    types: Vec<Type>,
+    tables: Tables,
     pub buffers: Vec<Buffer>,
     pub cost: usize,
 }
@@ -44,25 +52,19 @@ unsafe impl Sync for Native {}
 impl Native {
     /// `code` must be a finished function of `module` with the signature of [`Entry`], which
     /// touches only what the views of `buffers` cover.
-    pub fn new(
-        module: JITModule,
-        code: *const u8,
-        faults: Vec<Fault>,
-        types: Vec<Type>,
-        buffers: Vec<Buffer>,
-    ) -> Self {
+    pub fn new(module: JITModule, code: *const u8, tables: Tables, buffers: Vec<Buffer>) -> Self {
         // SAFETY: that is the signature that every function is generated with.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(code) };
-        Self { entry, module: Some(module), faults, types, buffers, cost: 0 }
+        Self { entry, module: Some(module), tables, buffers, cost: 0 }
     }
 
     /// # Safety
     /// The module's contract holds.
     pub(super) unsafe fn run(&self, addresses: &Addresses, tapes: &mut Tapes) -> Result<(), Error> {
-        let mut context = Context { culprit: 0, tapes, error: None, types: &self.types };
+        let mut context = Context { culprit: 0, tapes, error: None, tables: &self.tables };
         // SAFETY: the caller's.
         let status = unsafe { (self.entry)(addresses.table(), &raw mut context) };
-        match self.faults.get((status as usize).wrapping_sub(1)) {
+        match self.tables.faults.get((status as usize).wrapping_sub(1)) {
             None => Ok(()),
             Some((fault, origin)) => {
                 Err(fault(context.culprit).or(context.error).expect("one says why").at(origin))
@@ -87,7 +89,10 @@ pub(in crate::cpu) enum Helper {
     Float,
     /// `(op: i64, a: i64, b: i64) -> i64`, for a divisor that is not zero.
     Int,
-    /// `(context) -> handle`. From here on, everything is an i64.
+    // From here on, every argument and result is an i64.
+    /// `(context, index of a routine, target, argument, elements) -> 0`.
+    Vector,
+    /// `(context) -> handle`.
     Create,
     /// `(context, handle, entries, bytes each) -> address`, or 0 with an error in the context.
     Extend,
@@ -114,6 +119,18 @@ impl Helper {
         extern "C" fn int(op: usize, a: i64, b: i64) -> i64 {
             Binary::ALL[op].int(a, b).unwrap_or(0)
         }
+        unsafe extern "C" fn vector(
+            context: &mut Context,
+            routine: usize,
+            to: *mut u8,
+            from: *mut u8,
+            columns: usize,
+        ) -> i64 {
+            let strips = [to, from, from, from].map(|start| Strip { start, row: 0, column: 0 });
+            // SAFETY: the code passes two slots of its stack that hold this many elements.
+            unsafe { context.tables.routines[routine].run(&Tile { rows: 1, columns, strips }) };
+            0
+        }
         extern "C" fn create(context: &mut Context) -> i64 {
             context.tapes.create()
         }
@@ -133,7 +150,7 @@ impl Helper {
             context.tapes.entries(handle, bytes).1
         }
         extern "C" fn add(context: &mut Context, a: i64, b: i64, ty: usize) -> i64 {
-            let sum = context.tapes.add(a, b, &context.types[ty]);
+            let sum = context.tapes.add(a, b, &context.tables.types[ty]);
             sum.map_err(|error| context.error = Some(error)).unwrap_or(-1)
         }
         extern "C" fn count(context: &mut Context) -> usize {
@@ -147,6 +164,7 @@ impl Helper {
             Self::Unary => unary as _,
             Self::Float => float as _,
             Self::Int => int as _,
+            Self::Vector => vector as _,
             Self::Create => create as _,
             Self::Extend => extend as _,
             Self::Start => start as _,

@@ -3,10 +3,10 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData};
-use tracewright_graph::{Binary, Compare, DType, Error, Op, Product, Scalar, Unary};
+use tracewright_graph::{Binary, Compare, DType, Error, Op, Product, Scalar, Type, Unary};
 
-use super::code::{Code, Register, register_type};
-use crate::cpu::kernel::Helper;
+use super::code::{Code, Datum, Register, register_type};
+use crate::cpu::kernel::{Helper, elementwise, lanes};
 
 impl Code<'_> {
     /// One element of an elementwise operation whose last operand is a `dtype`.
@@ -21,6 +21,20 @@ impl Code<'_> {
             (Op::Detach, &[x]) => x,
             _ => unreachable!("`{}` is not elementwise", op.name()),
         }
+    }
+
+    /// Several elements in one call of a kernel's routine, padded to whole vectors.
+    pub fn vectorised(&mut self, op: &Op, x: &[Register], dtype: DType) -> Option<Vec<Register>> {
+        let padded = x.len().next_multiple_of(lanes(dtype));
+        let ty = Type::new(dtype, [padded]);
+        let (from, mut to) = (self.stack(&ty)?, self.stack(&ty)?);
+        self.write(&Vec::from_iter(x.iter().copied().cycle().take(padded)), &from);
+        let (routine, count) =
+            (self.int(self.tables.routines.len() as i64), self.int(padded as i64));
+        self.tables.routines.push(elementwise(op, dtype, dtype, None));
+        self.call(Helper::Vector, &[self.context, routine, to.base, from.base, count]);
+        to.view = to.view.slice(0, 0, x.len());
+        self.registers(&Datum::Memory(to))
     }
 
     pub fn binary(&mut self, op: Binary, a: Register, b: Register, dtype: DType) -> Register {

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
 use tracewright_graph::{DType, Error, Origin, Scalar, Type};
 
-use crate::cpu::kernel::{Fault, Helper};
+use crate::cpu::kernel::{Helper, Tables};
 use crate::cpu::view::{Buffer, View, stored};
 
 /// One element. Every integer is held as an i64, and a bool as an i8 that is 0 or 1.
@@ -38,8 +38,7 @@ pub(super) struct Code<'f> {
     addresses: Register,
     pub context: Register,
     pub origin: Origin,
-    pub faults: Vec<Fault>,
-    pub types: Vec<Type>,
+    pub tables: Tables,
     pub buffers: Vec<Buffer>,
 }
 
@@ -78,8 +77,7 @@ impl<'f> Code<'f> {
             addresses,
             context,
             origin: Origin::default(),
-            faults: Vec::new(),
-            types: Vec::new(),
+            tables: Tables::default(),
             buffers: Vec::new(),
         }
     }
@@ -219,14 +217,14 @@ impl<'f> Code<'f> {
         culprit: Register,
         error: impl Fn(i64) -> Option<Error> + Send + Sync + 'static,
     ) {
-        self.faults.push((Box::new(error), self.origin.clone()));
+        self.tables.faults.push((Box::new(error), self.origin.clone()));
         let (failure, after) = (self.builder.create_block(), self.builder.create_block());
         self.builder.set_cold_block(failure);
         self.ins().brif(condition, failure, &[], after, &[]);
         [failure, after].into_iter().for_each(|block| self.builder.seal_block(block));
         self.builder.switch_to_block(failure);
         self.store(DType::I64, culprit, self.context, 0);
-        self.finish(self.faults.len());
+        self.finish(self.tables.faults.len());
         self.builder.switch_to_block(after);
     }
 

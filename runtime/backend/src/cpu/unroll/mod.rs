@@ -105,7 +105,7 @@ fn compile(body: impl FnOnce(&mut Code) -> Option<()>) -> Option<Native> {
     let mut code = Code::new(FunctionBuilder::new(&mut context.func, &mut names));
     body(&mut code)?;
     code.finish(0);
-    let Code { mut builder, faults, types, buffers, .. } = code;
+    let Code { mut builder, tables, buffers, .. } = code;
     builder.seal_all_blocks();
     builder.finalize(module.target_config());
 
@@ -115,8 +115,9 @@ fn compile(body: impl FnOnce(&mut Code) -> Option<()>) -> Option<Native> {
         !matches!(defined, Err(cranelift_module::ModuleError::Compilation(_))),
         "{defined:?}"
     );
+    defined.ok()?;
     // A system may forbid executable memory.
-    defined.and_then(|()| module.finalize_definitions()).ok()?;
+    module.finalize_definitions().ok()?;
     let entry = module.get_finalized_function(id);
-    Some(Native::new(module, entry, faults, types, buffers))
+    Some(Native::new(module, entry, tables, buffers))
 }

@@ -170,13 +170,14 @@ impl Code<'_> {
                 vec![self.call(Helper::Length, &[self.context, tape[0], bytes])]
             }
             (Op::Binary(_), [a, b]) if result.is_tape() => {
-                let index = self.int(self.types.len() as i64);
-                self.types.push(result.clone());
+                let index = self.int(self.tables.types.len() as i64);
+                self.tables.types.push(result.clone());
                 let sum = self.call(Helper::Add, &[self.context, a[0], b[0], index]);
                 let failed = self.ins().icmp_imm_s(IntCC::SignedLessThan, sum, 0);
                 self.fail_if(failed, sum, |_| None);
                 vec![sum]
             }
+            (op, [x]) if op.has_vector_form() && x.len() > 2 => self.vectorised(op, x, dtype)?,
             (op, _) if op.is_elementwise() => {
                 let element = |i: usize| {
                     self.elementwise(
