@@ -55,6 +55,10 @@ refused! {
         let flag = Cell::new(false);
         if xs.sum() > 0.0 { flag.set(true); }
     }
+    a_cell_in_an_array: Trace ["`flags`"] |xs| {
+        let flags = [Some(Cell::new(false))];
+        if xs.sum() > 0.0 { flags[0].as_ref().unwrap().set(true); }
+    }
     a_captured_variable: Trace ["`seen`", "closure"] |xs| {
         let mut seen = Vec::new();
         (0..3).for_each(|i| if xs.at(i).sum() > 0.0 { seen.push(i) });

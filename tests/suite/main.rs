@@ -18,6 +18,7 @@ mod nn;
 mod ops;
 mod passes;
 mod programs;
+mod scaling;
 mod scan_errors;
 mod scans;
 mod tensor;

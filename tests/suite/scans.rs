@@ -353,7 +353,7 @@ fn indexing_a_carry_costs_only_what_is_indexed() {
     let text = fill::graph(&many).gradient().optimised().to_string();
     let whole = |line: &&str| {
         line.starts_with("    %")
-            && [ROWS, 3 * ROWS].iter().any(|n| line.contains(&format!("[{n}")))
+            && [ROWS, 3 * ROWS].iter().any(|n| line.contains(&format!(": f64[{n}")))
     };
     for line in text.lines().filter(whole) {
         assert!(

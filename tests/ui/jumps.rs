@@ -19,4 +19,11 @@ fn jumps(xs: &Tensor, limit: Option<usize>) -> Option<usize> {
     None
 }
 
+#[model]
+fn prints(xs: &Tensor) {
+    for x in scan(xs) {
+        println!("{x}");
+    }
+}
+
 fn main() {}

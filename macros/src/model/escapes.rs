@@ -1,6 +1,7 @@
 //! What keeps an `if` or a `while` from being traced, whatever its condition.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream, TokenTree};
+use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, Lifetime, Macro, Stmt};
 
@@ -15,6 +16,8 @@ const PANICS: [&str; 4] = ["panic", "unreachable", "todo", "unimplemented"];
 pub struct Escapes {
     /// Whether it holds something that must happen exactly when it runs, or not at all.
     pub untraceable: bool,
+    /// The first macro in it that prints.
+    pub print: Option<Span>,
     /// The label, if any, of each `break` and `continue` that leaves it.
     pub jumps: Vec<Option<Lifetime>>,
     /// The labels and the number of loops around the current expression, within the code.
@@ -83,7 +86,8 @@ impl Visit<'_> for Escapes {
             Some(items) => items.iter().for_each(|item| self.visit_expr(item)),
             None => {
                 let jumps = self.closures == 0 && may_jump(call.tokens.clone());
-                self.untraceable |= jumps || is_one_of(call, &PRINTS);
+                self.print = self.print.or(is_one_of(call, &PRINTS).then(|| call.path.span()));
+                self.untraceable |= jumps || self.print.is_some();
             }
         }
     }

@@ -184,6 +184,11 @@ impl Rewriter {
     }
 
     fn visit_scan(&mut self, the_loop: &mut syn::ExprForLoop) -> TokenStream {
+        if let Some(print) = Escapes::of(&Expr::ForLoop(the_loop.clone())).print {
+            let message = "the body of a `scan` is traced, so this would not print at each step; push the \
+                           value on a `Stack`, or wrap this in `host!` to print while tracing";
+            self.report(Error::new(print, message));
+        }
         let syn::ExprForLoop { label, pat, expr, body, .. } = the_loop;
         self.visit_expr_mut(expr);
         let construct = self.construct((Kind::Scan, expr.span()), label.as_ref(), |this| {
@@ -243,11 +248,14 @@ impl Rewriter {
                  outer loop a `scan` too",
                 keyword.to_token_stream()
             );
-            let error = Error::new_spanned(keyword, message);
-            match &mut self.error {
-                Some(first) => first.combine(error),
-                None => self.error = Some(error),
-            }
+            self.report(Error::new_spanned(keyword, message));
+        }
+    }
+
+    fn report(&mut self, error: Error) {
+        match &mut self.error {
+            Some(first) => first.combine(error),
+            None => self.error = Some(error),
         }
     }
 }

@@ -3,26 +3,33 @@
 //! An inherent method is found first if it applies, and otherwise that of [`Unremarkable`]. A yes is
 //! [`Traced`], which brings to life the code that lists the variable.
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::Rc;
-use std::sync::mpsc::{Receiver, Sender, SyncSender};
-use std::sync::{Arc, LazyLock, Mutex, RwLock, atomic};
-use std::thread::LocalKey;
-
 use super::{Carried, Native, Traced};
 use crate::error::refuse;
 
 /// A variable that traced code uses.
 pub struct Inspect<'a, T: ?Sized>(pub(super) &'a T);
 
-impl<T: InteriorMutable + ?Sized> Inspect<'_, T> {
-    /// Refuses the standard types through which data can change without `mut`.
+/// Parts of the names of the standard types through which data can change without `mut`.
+const CELLS: [&str; 6] = [
+    "core::cell::",
+    "::Mutex<",
+    "::RwLock<",
+    "std::sync::mpsc::",
+    "core::sync::atomic::Atomic",
+    "[&mut ",
+];
+
+impl<T: ?Sized> Inspect<'_, T> {
+    /// Refuses a type that is or holds one of them. It goes by the type's name, because asking
+    /// for a trait of `Vec<_>` would decide an element type that is still being inferred.
     #[track_caller]
     pub fn refuse_cell(&self, name: &str) {
-        refuse(format!(
-            "this code uses `{name}`, through which it could change host data, but it is traced \
-             once however often it runs; use `{name}` outside the `scan`, `if` or `while`"
-        ));
+        if CELLS.iter().any(|cell| std::any::type_name::<T>().contains(cell)) {
+            refuse(format!(
+                "this code uses `{name}`, through which it could change host data, but it is traced \
+                 once however often it runs; use `{name}` outside the `scan`, `if` or `while`"
+            ));
+        }
     }
 }
 
@@ -42,9 +49,6 @@ impl<T: Carried + ?Sized> Inspect<'_, T> {
 
 /// The answers for every other type.
 pub trait Unremarkable {
-    /// It is no cell.
-    fn refuse_cell(&self, _name: &str) {}
-
     /// No.
     fn is_lent(&self) -> Native {
         Native
@@ -57,24 +61,3 @@ pub trait Unremarkable {
 }
 
 impl<T: ?Sized> Unremarkable for Inspect<'_, T> {}
-
-pub trait InteriorMutable {}
-
-// Its elements can be written through although it is not declared `mut`.
-impl<T: ?Sized, const N: usize> InteriorMutable for [&mut T; N] {}
-
-macro_rules! interior_mutable {
-    (cells: $($Cell:ty),*; atomics: $($Atomic:ident),*; holders: $($Holder:ty),*;) => {
-        $(impl<T> InteriorMutable for $Cell {})*
-        $(impl InteriorMutable for atomic::$Atomic {})*
-        $(impl<T: InteriorMutable> InteriorMutable for $Holder {})*
-    };
-}
-
-interior_mutable! {
-    cells: Cell<T>, RefCell<T>, OnceCell<T>, Mutex<T>, RwLock<T>, Sender<T>, SyncSender<T>,
-        Receiver<T>;
-    atomics: AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, AtomicI8,
-        AtomicI16, AtomicI32, AtomicI64, AtomicIsize;
-    holders: &T, Box<T>, Rc<T>, Arc<T>, LazyLock<T>, LocalKey<T>;
-}

@@ -239,8 +239,10 @@ impl Points {
                 Tensor::from(ones.iter().map(|&(axis, index)| index * stride(axis)).sum::<usize>());
             for (axis, indices) in tensors {
                 // An index past its own axis could still land inside the merged one. Looking it up
-                // in `0..extent` catches that.
-                positions += Tensor::arange(x.shape()[*axis]).take(indices, 0) * stride(*axis);
+                // in a constant of that extent, which takes no memory, catches that.
+                let zeros =
+                    Tensor::filled(Scalar::Int(0), Type::new(DType::I64, [x.shape()[*axis]]));
+                positions += zeros.take(indices, 0) + indices * stride(*axis);
             }
         }
         Self { order, axes: start..start + indexed.len(), positions }

@@ -140,3 +140,26 @@ fn a_gradient_of_the_wrong_type_is_refused_at_the_first_call() {
     // The failure left nothing behind that would turn the rule off.
     assert_values(&double::grad(&sample(&[], 0)), &[3.0]);
 }
+
+#[test]
+fn a_rule_with_control_flow_puts_no_nan_in_the_side_not_taken() {
+    #[model(vjp = rule)]
+    fn root(a: &Tensor) -> Tensor {
+        a.sqrt()
+    }
+
+    #[model]
+    fn rule(_a: &Tensor, x: &Tensor, dx: &Tensor) -> Tensor {
+        let mut da = dx.clone();
+        for _ in scan(0..2) {
+            da = if x > 100.0 { da * 0.0 } else { da / (2.0 * x).sqrt() };
+        }
+        da
+    }
+
+    let f = |a: &Tensor| a.gt(0.0).select(root(a), a * 2.0);
+    on_both_paths(|| {
+        assert_values(&grad(f, &Tensor::from(-4.0)), &[2.0]);
+        assert_values(&grad(|xs| vmap(f, xs).sum(), &vector(&[-4.0, 0.0, 4.0])), &[2.0, 2.0, 0.25]);
+    });
+}

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::reverse::pullback;
-use super::split::linear_values;
+use super::split::{always, linear_values};
 use crate::build::{Expr, Replay, function};
 use crate::flow::pick;
-use crate::{Binary, Builder, Call, Compare, Graph, Op, Product, Rule, Type};
+use crate::{Binary, Branch, Builder, Call, Graph, Loop, Op, Product, Rule, Type};
 
 /// The same function, whose gradient for the float inputs marked in `wrt` is what `rule` says.
 ///
@@ -56,24 +56,49 @@ pub(super) fn apply_rule<'b>(
     cotangents: &[Expr<'b>],
     masked: bool,
 ) -> Vec<Expr<'b>> {
-    let mut replay = Replay::of(builder, backward, &[fixed, cotangents].concat());
-    let carries = linear_values(
-        backward,
-        &[vec![false; fixed.len()], vec![masked; cotangents.len()]].concat(),
-    );
-    for node in backward.nodes().iter().filter(|node| carries.any(node.results())) {
-        let (args, is_float) =
-            (replay.all(&node.args), backward.ty(node.result()).dtype.is_float());
+    let marks = [vec![false; fixed.len()], vec![masked; cotangents.len()]].concat();
+    absorbing(builder, backward, &[fixed, cotangents].concat(), &marks)
+}
+
+/// `graph` applied to `args`, where each product with a value that the marked ones reach absorbs.
+fn absorbing<'b>(
+    builder: &'b Builder,
+    graph: &Graph,
+    args: &[Expr<'b>],
+    marks: &[bool],
+) -> Vec<Expr<'b>> {
+    let (mut replay, reached) = (Replay::of(builder, graph, args), linear_values(graph, marks));
+    let nested = |body: &Graph, marks: &[bool]| {
+        function(body.types(body.inputs()), |builder, args| absorbing(builder, body, args, marks))
+    };
+    for node in graph.nodes().iter().filter(|node| reached.any(node.results())) {
+        let (args, marks) = (replay.all(&node.args), reached.of(&node.args));
         builder.set_origin(node.origin.clone());
-        let result = match (&node.op, &args[..]) {
-            (Op::Binary(Binary::Mul), &[a, b]) if is_float => a.binary(Binary::MulAbsorbing, b),
-            (Op::Binary(Binary::Div), &[a, b]) if is_float => {
-                (a / b).binary(Binary::MulAbsorbing, a.indicator(Compare::Ne, a.like(0.0)))
+        let op = match &node.op {
+            Op::Loop(repeat) => {
+                let [marks, _] = repeat.downstream(&marks, always);
+                Op::Loop(Arc::new(Loop { body: nested(&repeat.body, &marks), ..**repeat }))
             }
-            (Op::Matmul(_), &[a, b]) if is_float => a.matmul(Product::Absorbing, b),
+            Op::Branch(branch) => Op::Branch(Arc::new(Branch {
+                arms: branch.arms.each_ref().map(|arm| nested(arm, &marks[1..])),
+            })),
+            Op::Call(call) => Op::Call(Arc::new(Call {
+                body: nested(&call.body, &marks),
+                rule: call.rule.clone(),
+            })),
+            _ if !graph.ty(node.result()).dtype.is_float() => continue,
+            Op::Binary(Binary::Mul) => Op::Binary(Binary::MulAbsorbing),
+            Op::Binary(Binary::Div) if marks[0] => {
+                replay
+                    .bind(&[node.result()], &[args[0].binary(Binary::MulAbsorbing, 1.0 / args[1])]);
+                continue;
+            }
+            Op::Matmul(_) => Op::Matmul(Product::Absorbing),
+            Op::Solve(triangle, _) => Op::Solve(*triangle, Product::Absorbing),
+            Op::Recurrence(axis, _) => Op::Recurrence(*axis, Product::Absorbing),
             _ => continue,
         };
-        replay.bind(&[node.result()], &[result]);
+        replay.bind(&node.results().collect::<Vec<_>>(), &builder.emit_all(op, &args));
     }
-    replay.all(backward.outputs())
+    replay.all(graph.outputs())
 }

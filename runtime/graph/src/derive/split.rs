@@ -136,9 +136,10 @@ fn split_branch<'b>(
     let outputs = |arm: &Graph, marks: &[bool]| pick(arm.outputs().iter().copied(), marks);
     let saved = arms.each_ref().map(|arm| {
         let wanted = read_by_linear(arm, &linear_values(arm, marks), &outputs(arm, &out_marks));
-        let mut free = Marks::none(arm);
-        arm.inputs().iter().for_each(|&input| free.set(input));
-        to_save(arm, &wanted, free)
+        // An input is passed on rather than saved here, but a loop around this may have to save it.
+        let mut saved = to_save(arm, &wanted, Marks::none(arm));
+        saved.retain(|&value| arm.producer(value).is_some());
+        saved
     });
 
     let mut primal = builder.branch(condition, |taken| {

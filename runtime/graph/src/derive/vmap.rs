@@ -3,14 +3,15 @@
 //! A loop runs until its last lane is done, and both arms of a branch run. The lanes for which a
 //! body should not run are *inactive*. Their results are discarded by `select`, which also keeps
 //! their NaNs out of gradients. Their indices, divisors and checks are made harmless, and the loops
-//! inside take no steps for them, so they can neither fail nor run for ever.
+//! inside take no steps for them, so they can neither fail nor run for ever. Their scatters change
+//! nothing, so a table that is only updated in place needs no `select` over all of it.
 
 use std::sync::Arc;
 
 use super::batch::{self, Lanes, on_entries};
 use crate::build::{Expr, function};
 use crate::{Binary, Branch, Builder, Call, Compare, DType, ErrorKind, Graph, Loop, Op};
-use crate::{Reduction, Roles, Rule, Shape, Type, Unary, Value};
+use crate::{Reduction, Roles, Rule, Shape, Type, Unary, Update, Value};
 
 /// The graph that computes `graph` for each of `lanes` lanes. The inputs marked in `batched`, and
 /// all outputs, have a new axis 0 of that extent.
@@ -105,6 +106,17 @@ impl<'b> Mapper<'b> {
             let safe = if matches!(op, Op::Gather(_) | Op::Scatter(..)) { 0.0 } else { 1.0 };
             *operand = choose(active, *operand, operand.like(safe));
         }
+        if let (Some(active), &Op::Scatter(axis, update)) = (self.active, op) {
+            let values = args[2].stacked(self.lanes);
+            let idle = match update {
+                Update::Add => values.like(0.0),
+                Update::Set => {
+                    batch::primitive(self.builder, &Op::Gather(axis), &args[..2], self.lanes)
+                        .stacked(self.lanes)
+                }
+            };
+            args[2] = Lanes::Each(choose(active, values, idle));
+        }
         args
     }
 
@@ -119,21 +131,44 @@ impl<'b> Mapper<'b> {
                 return Lanes::zip(&builder.branch(condition, arm), &marks);
             }
         };
-        let [then, otherwise] =
-            [(0, condition), (1, condition.unary(Unary::Not))].map(|(taken, holds)| {
-                let (arm, active) = (&branch.arms[taken], self.narrowed(holds));
-                let run = || self.stack(&Self { active: Some(active), ..self }.run(arm, inputs));
-                let skip = || {
-                    let zeros = arm.types(arm.outputs()).map(|ty| Lanes::Shared(builder.zeros(ty)));
-                    self.stack(&zeros.collect::<Vec<_>>())
-                };
-                match arm.can_fail() {
-                    true => builder
-                        .branch(any(active), |skipped| if skipped == 0 { run() } else { skip() }),
-                    false => run(),
+        // An arm leaves the other's lanes alone, so the second can go on from a table that the first
+        // has updated. Only one result can do that with each operand.
+        let mut taken = vec![false; inputs.len()];
+        let updated = |index| {
+            updated_operand(branch, index)
+                .filter(|&input| !std::mem::replace(&mut taken[input], true))
+        };
+        let updated: Vec<_> = (0..branch.arms[0].outputs().len()).map(updated).collect();
+        let mut inputs = inputs.to_vec();
+        updated
+            .iter()
+            .flatten()
+            .for_each(|&input| inputs[input] = Lanes::Each(inputs[input].stacked(self.lanes)));
+        let arms = [(0, condition), (1, condition.unary(Unary::Not))];
+        let [then, otherwise] = arms.map(|(taken, holds)| {
+            let (arm, active) = (&branch.arms[taken], self.narrowed(holds));
+            let run = || self.stack(&Self { active: Some(active), ..self }.run(arm, &inputs));
+            let idle = |(ty, updated): (&Type, &Option<usize>)| {
+                updated.map_or_else(|| Lanes::Shared(builder.zeros(ty)), |input| inputs[input])
+            };
+            let skip = || {
+                self.stack(&arm.types(arm.outputs()).zip(&updated).map(idle).collect::<Vec<_>>())
+            };
+            let results = match arm.can_fail() {
+                true => {
+                    builder.branch(any(active), |skipped| if skipped == 0 { run() } else { skip() })
                 }
-            });
-        then.into_iter().zip(otherwise).map(|(a, b)| Lanes::Each(choose(condition, a, b))).collect()
+                false => run(),
+            };
+            for (&result, updated) in results.iter().zip(&updated) {
+                updated.iter().for_each(|&input| inputs[input] = Lanes::Each(result));
+            }
+            results
+        });
+        let merge = |((a, b), updated): ((_, _), &Option<usize>)| {
+            if updated.is_some() { b } else { choose(condition, a, b) }
+        };
+        then.into_iter().zip(otherwise).zip(&updated).map(merge).map(Lanes::Each).collect()
     }
 
     fn repeat(self, repeat: &Loop, args: &[Lanes<'b>]) -> Vec<Lanes<'b>> {
@@ -217,11 +252,13 @@ impl<'b> Mapper<'b> {
                     }
                     false => (running, builder.truth()),
                 };
-                let carries = outputs
-                    .carries
-                    .into_iter()
-                    .zip(&step.carries)
-                    .map(|(new, &old)| choose(active, new, old));
+                let carry = |(index, (new, &old))| match updated_input(&repeat.body, index)
+                    == Some(index)
+                {
+                    true => new,
+                    false => choose(active, new, old),
+                };
+                let carries = (1..).zip(outputs.carries.into_iter().zip(&step.carries)).map(carry);
                 let steps = steps + active.apply(Op::Cast(DType::I64));
                 let pushes = outputs
                     .sequences
@@ -259,6 +296,32 @@ impl<'b> Mapper<'b> {
             .map(Lanes::Each)
             .collect()
     }
+}
+
+/// The input that output `index` is, but for what scatters have changed in it.
+fn updated_input(graph: &Graph, index: usize) -> Option<usize> {
+    let output = graph.outputs()[index];
+    let mut value = output;
+    while let Some(node) = graph.producer(value) {
+        let result = value.index() - node.result().index();
+        value = match &node.op {
+            Op::Scatter(..) | Op::Reshape(_) => node.args[0],
+            Op::Loop(repeat)
+                if repeat.carried().contains(&result)
+                    && updated_input(&repeat.body, result) == Some(result) =>
+            {
+                node.args[result]
+            }
+            Op::Branch(branch) => node.args[1 + updated_operand(branch, result)?],
+            _ => return None,
+        };
+    }
+    graph.inputs().iter().position(|&input| input == value && graph.ty(input) == graph.ty(output))
+}
+
+fn updated_operand(branch: &Branch, index: usize) -> Option<usize> {
+    updated_input(&branch.arms[0], index)
+        .filter(|&input| updated_input(&branch.arms[1], index) == Some(input))
 }
 
 /// `a` in the lanes where `mask` holds, and `b` in the others.

@@ -11,7 +11,7 @@
 
 use crate::build::{Expr, function};
 use crate::flow::{pick, spread};
-use crate::{Branch, Builder, Graph, Loop, Op, Roles, Scalar, Value};
+use crate::{Branch, Builder, Graph, Loop, Op, Roles, Scalar, Span, Value};
 
 /// The most times to go round again. A dead node that outlasts them only wastes a little time.
 const ROUNDS: usize = 3;
@@ -85,12 +85,24 @@ fn rebuild_branch<'b>(
     wanted: &[bool],
 ) -> Live<'b> {
     let condition = args[0].expect("a live branch has its condition");
-    let arm = |taken: usize| rebuild(builder, &branch.arms[taken], &args[1..], wanted);
+    // An operand that both arms return as it is need not pass through them.
+    let source = |arm: &Graph, index: usize| {
+        arm.inputs().iter().position(|&input| input == arm.outputs()[index])
+    };
+    let passed = |index| {
+        source(&branch.arms[0], index)
+            .filter(|&input| source(&branch.arms[1], index) == Some(input))
+    };
+    let passed: Vec<_> = (0..wanted.len()).map(passed).collect();
+    let wanted: Vec<_> =
+        wanted.iter().zip(&passed).map(|(&wanted, passed)| wanted && passed.is_none()).collect();
+    let arm = |taken: usize| rebuild(builder, &branch.arms[taken], &args[1..], &wanted);
     let results = match condition.constant() {
         Some(value) => arm(usize::from(value == Scalar::Bool(false))),
         None => builder.branch(condition, arm),
     };
-    spread(&mut results.into_iter(), wanted)
+    let results = spread(&mut results.into_iter(), &wanted).into_iter().zip(passed);
+    results.map(|(result, passed)| result.or_else(|| args[1 + passed?])).collect()
 }
 
 fn rebuild_loop<'b>(
@@ -117,7 +129,14 @@ fn rebuild_loop<'b>(
     let carried = carries.len();
     let sequences = present(pick(all.sequences, &live.sequences));
     let count = all.control.expect("a live loop has its count");
-    let results = builder.repeat(repeat.span, Roles::new(count, carries, sequences), |step| {
+    // A search may stop long before its bound. With no length it saves only the steps that it takes.
+    let fits = count.constant().is_some_and(|count| repeat.span.steps(count.to_i64()).is_ok());
+    let searches = fits
+        && repeat.exits_early()
+        && sequences.is_empty()
+        && !outs[pushes.clone()].contains(&true);
+    let span = Span { length: repeat.span.length.filter(|_| !searches), ..repeat.span };
+    let results = builder.repeat(span, Roles::new(count, carries, sequences), |step| {
         let varying = spread(&mut step.into_vec().into_iter(), &ins);
         let inputs: Live =
             varying.into_iter().zip(args).map(|(varying, &arg)| varying.or(arg)).collect();

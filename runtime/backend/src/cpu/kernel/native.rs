@@ -50,10 +50,16 @@ unsafe impl Send for Native {}
 unsafe impl Sync for Native {}
 
 impl Native {
+    /// # Safety
     /// `code` must be a finished function of `module` with the signature of [`Entry`], which
     /// touches only what the views of `buffers` cover.
-    pub fn new(module: JITModule, code: *const u8, tables: Tables, buffers: Vec<Buffer>) -> Self {
-        // SAFETY: that is the signature that every function is generated with.
+    pub unsafe fn new(
+        module: JITModule,
+        code: *const u8,
+        tables: Tables,
+        buffers: Vec<Buffer>,
+    ) -> Self {
+        // SAFETY: the caller's.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(code) };
         Self { entry, module: Some(module), tables, buffers, cost: 0 }
     }

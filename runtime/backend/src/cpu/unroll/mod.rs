@@ -119,5 +119,7 @@ fn compile(body: impl FnOnce(&mut Code) -> Option<()>) -> Option<Native> {
     // A system may forbid executable memory.
     module.finalize_definitions().ok()?;
     let entry = module.get_finalized_function(id);
-    Some(Native::new(module, entry, tables, buffers))
+    // SAFETY: the signature is the one set above, and the code reaches memory only through views.
+    #[allow(unsafe_code)]
+    Some(unsafe { Native::new(module, entry, tables, buffers) })
 }

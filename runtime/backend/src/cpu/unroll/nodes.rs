@@ -69,6 +69,12 @@ impl Code<'_> {
                     .collect();
             }
             (Op::After, [x, _]) => x.clone(),
+            (Op::Full(value, ty), []) if stored(ty).shape.elements() > MOST_ELEMENTS => {
+                let one = Type::new(ty.dtype, ty.shape.iter().map(|_| 1).collect::<Shape>());
+                let value = Datum::Registers(vec![self.constant(*value, ty.dtype)]);
+                let Place { base, view, .. } = self.in_memory(&value, &one)?;
+                Datum::Memory(Place { base, view: view.broadcast(&ty.shape), owned: false })
+            }
             (op, [x]) if op.is_view() => self.view(op, x, ty(0), types[0])?,
             (&Op::Gather(axis), [table, Datum::Registers(indices)]) => {
                 let table = self.in_memory(table, ty(0))?;
