@@ -80,7 +80,7 @@ fn float_unary<T: Arithmetic + Real>(op: Unary) -> Routine {
     }
 }
 
-/// Works on four quarters of a row at once, and then on what is left over.
+/// Works on the four quarters of a chunk at once, and then on what is left of the row.
 fn interleaved<T: Element>(
     four: impl Fn([T; 4]) -> [T; 4] + Copy + Send + Sync + 'static,
     one: impl Fn([T; 1]) -> [T; 1] + Copy + Send + Sync + 'static,
@@ -89,23 +89,29 @@ fn interleaved<T: Element>(
         [T::DTYPE; 4],
         #[inline(always)]
         move |tile| {
-            let line = 64 / size_of::<T>();
-            let quarter = tile.columns / (4 * line) * line;
+            const QUARTER: usize = 16;
             for row in 0..tile.rows {
-                // SAFETY: `Routine::run` demands this layout, and the quarters lie within the row.
+                // SAFETY: `Routine::run` demands this layout, and the chunks lie within the row.
                 unsafe {
-                    let (x, y) = (tile.strips[1].at::<T>(row, 0), tile.strips[0].at::<T>(row, 0));
-                    let part = |start: *mut T, part: usize| start.add(part * quarter);
-                    let targets = [part(y, 0), part(y, 1), part(y, 2), part(y, 3)];
-                    for i in 0..quarter {
-                        let value = |p| part(x, p).add(i).read();
-                        let results = four([value(0), value(1), value(2), value(3)]);
-                        for p in 0..4 {
-                            targets[p].add(i).write(results[p]);
+                    let (chunks, rest) = tile.read::<T>(0, row).as_chunks::<{ 4 * QUARTER }>();
+                    let mut y = tile.strips[0].at::<T>(row, 0);
+                    for x in chunks {
+                        // Writing four runs of the target would need more checks for overlap than
+                        // the compiler is willing to make, and it would leave the loop scalar.
+                        let mut results = [[T::default(); QUARTER]; 4];
+                        for i in 0..QUARTER {
+                            [results[0][i], results[1][i], results[2][i], results[3][i]] = four([
+                                x[i],
+                                x[QUARTER + i],
+                                x[2 * QUARTER + i],
+                                x[3 * QUARTER + i],
+                            ]);
                         }
+                        y.cast::<[[T; QUARTER]; 4]>().write(results);
+                        y = y.add(4 * QUARTER);
                     }
-                    for i in 4 * quarter..tile.columns {
-                        y.add(i).write(one([x.add(i).read()])[0]);
+                    for (i, &x) in rest.iter().enumerate() {
+                        y.add(i).write(one([x])[0]);
                     }
                 }
             }
