@@ -25,6 +25,7 @@ pub use nn::{Linear, LstmCell, cross_entropy, mse_loss};
 pub use optim::Adam;
 pub use random::seed;
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
+pub use tensor::{Aggregate, PerAxis, RoiAlign, Window};
 pub use tensor::{Axes, Index, Indices, Integer, Tensor};
 pub use tracewright_backend::{Element, set_tape_limit};
 pub use tracewright_graph::{DType, Error, ErrorKind, Triangle};
@@ -35,6 +36,7 @@ pub use tree::Tree;
 
 /// The names that most programs use.
 pub mod prelude {
+    pub use crate::Window;
     pub use crate::{Adam, DType, Linear, LstmCell, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};

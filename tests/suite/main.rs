@@ -25,3 +25,4 @@ mod tensor;
 mod training;
 mod transforms;
 mod trees;
+mod windows;

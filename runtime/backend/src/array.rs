@@ -5,7 +5,7 @@ use std::ops::Range;
 use burn_backend::{BoolStore, Bytes};
 use burn_flex::{FlexTensor, Layout};
 use bytemuck::{CheckedBitPattern, NoUninit};
-use tracewright_graph::{DType, Error, Scalar, Type};
+use tracewright_graph::{DType, Error, ErrorKind, Scalar, Type};
 
 /// A Rust type that a tensor can hold.
 pub trait Element:
@@ -50,6 +50,28 @@ macro_rules! number {
 
 number! { f32: F32 Float, f64: F64 Float, i32: I32 Int, i64: I64 Int, u8: U8 Int, }
 
+macro_rules! halves {
+    ($($T:ty: $dtype:ident,)*) => {$(
+        impl Sealed for $T {}
+
+        impl Element for $T {
+            const DTYPE: DType = DType::$dtype;
+
+            #[inline]
+            fn to_scalar(self) -> Scalar {
+                Scalar::Float(self.to_f32_const().into())
+            }
+
+            #[inline]
+            fn from_scalar(scalar: Scalar) -> Self {
+                Self::from_f64_const(scalar.to_f64())
+            }
+        }
+    )*};
+}
+
+halves! { half::f16: F16, half::bf16: BF16, }
+
 impl Sealed for bool {}
 
 impl Element for bool {
@@ -69,7 +91,7 @@ impl Element for bool {
 /// Evaluates an expression with a type name standing for the Rust type of a [`DType`].
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
-        with_element!($dtype, $T => $body, F32 f32, F64 f64, I32 i32, I64 i64, U8 u8, Bool bool)
+        with_element!($dtype, $T => $body, F32 f32, F64 f64, F16 half::f16, BF16 half::bf16, I32 i32, I64 i64, U8 u8, Bool bool)
     };
     ($dtype:expr, $T:ident => $body:expr, $($variant:ident $rust:ty),*) => {
         match $dtype {
@@ -131,6 +153,31 @@ impl Array {
         self.tensor
     }
 
+    /// An array of type `ty` from its little-endian, row-major bytes.
+    pub fn from_bytes(bytes: impl AsRef<[u8]>, ty: &Type) -> Result<Self, Error> {
+        let bytes = bytes.as_ref();
+        ty.shape.check()?;
+        if bytes.len() != ty.bytes()
+            || ty.dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1)
+        {
+            return Err(Error::new(
+                ErrorKind::Shape,
+                format!("these {} bytes are no {ty}", bytes.len()),
+            ));
+        }
+        let mut array = Self::full(Scalar::Int(0), ty)?;
+        array.bytes_mut().copy_from_slice(bytes);
+        swap_if_big_endian(array.bytes_mut(), ty.dtype);
+        Ok(array)
+    }
+
+    /// The little-endian, row-major bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = self.read(<[u8]>::to_vec);
+        swap_if_big_endian(&mut bytes, self.ty.dtype);
+        bytes
+    }
+
     /// The element type and shape.
     pub fn ty(&self) -> &Type {
         &self.ty
@@ -185,10 +232,18 @@ impl Array {
         match self.ty.dtype {
             DType::F32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f32>()),
             DType::F64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f64>()),
+            DType::F16 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<half::f16>()),
+            DType::BF16 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<half::bf16>()),
             DType::I32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i32>()),
             DType::I64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i64>()),
             DType::U8 | DType::Bool => self.tensor.storage_mut::<u8>(),
         }
+    }
+}
+
+fn swap_if_big_endian(bytes: &mut [u8], dtype: DType) {
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
 }
 
@@ -200,6 +255,8 @@ pub(crate) fn burn_dtype(dtype: DType) -> burn_backend::DType {
     match dtype {
         DType::F32 => burn_backend::DType::F32,
         DType::F64 => burn_backend::DType::F64,
+        DType::F16 => burn_backend::DType::F16,
+        DType::BF16 => burn_backend::DType::BF16,
         DType::I32 => burn_backend::DType::I32,
         DType::I64 => burn_backend::DType::I64,
         DType::U8 => burn_backend::DType::U8,

@@ -79,10 +79,10 @@ impl Tensor {
     /// and the gradient is zero.
     #[track_caller]
     pub fn logsumexp(&self, axis: isize) -> Tensor {
-        let (x, axis) = (self.floating(), self.axis("logsumexp", axis));
+        let (x, axis) = (self.floating().in_f32_if_half(), self.axis("logsumexp", axis));
         let peak = x.detach().reduce(Reduction::Max, &[axis]);
         let sum = (x - peak.is_finite().select(&peak, 0)).exp().reduce(Reduction::Sum, &[axis]);
-        ((sum.equal(0) + sum).ln() + peak).dropped(&[axis])
+        ((sum.equal(0) + sum).ln() + peak).dropped(&[axis]).rounded_like(self)
     }
 
     /// `exp(x)`, scaled to sum to 1 along `axis`.
@@ -94,16 +94,16 @@ impl Tensor {
     #[track_caller]
     pub fn softmax(&self, axis: isize) -> Tensor {
         let axis = self.axis("softmax", axis);
-        let weights = self.below_peak(axis).exp();
-        &weights / weights.reduce(Reduction::Sum, &[axis])
+        let weights = self.in_f32_if_half().below_peak(axis).exp();
+        (&weights / weights.reduce(Reduction::Sum, &[axis])).rounded_like(self)
     }
 
     /// The logarithm of [`softmax`](Self::softmax).
     #[track_caller]
     pub fn log_softmax(&self, axis: isize) -> Tensor {
         let axis = self.axis("log_softmax", axis);
-        let shifted = self.below_peak(axis);
-        &shifted - shifted.exp().reduce(Reduction::Sum, &[axis]).ln()
+        let shifted = self.in_f32_if_half().below_peak(axis);
+        (&shifted - shifted.exp().reduce(Reduction::Sum, &[axis]).ln()).rounded_like(self)
     }
 
     /// This tensor less its largest value along `axis`, a shift that softmax does not notice.

@@ -77,7 +77,7 @@ impl Tensor {
 
     /// This tensor as the i64 indices that primitives take.
     #[track_caller]
-    fn positions(&self, name: &str) -> Tensor {
+    pub(super) fn positions(&self, name: &str) -> Tensor {
         let remedy = match self.dtype() {
             DType::Bool => "to pick by a mask, use `select`",
             dtype if dtype.is_float() => "convert with `cast`",
@@ -178,7 +178,7 @@ impl Selection {
         let rows = match update {
             _ if rows.elements() == values.elements() => values,
             Update::Set => self.write_from(0, &self.gather(x), Update::Set, &values),
-            Update::Add => {
+            _ => {
                 let zeros = Tensor::filled(Scalar::Int(0), Type::new(x.dtype(), rows));
                 self.write_from(0, &zeros, Update::Set, &values)
             }
@@ -200,10 +200,8 @@ impl Selection {
             }
             return Tensor::joined(&parts, axis);
         }
-        match update {
-            Update::Set => values.reshaped(x.shape().into()),
-            Update::Add => x + values.reshaped(x.shape().into()),
-        }
+        let values = values.reshaped(x.shape().into());
+        if update == Update::Set { values } else { x + values }
     }
 }
 

@@ -151,7 +151,12 @@ fn default_dtype(name: &str, values: &[&Tensor]) -> DType {
 fn uniform(ty: &Type) -> Tensor {
     ty.shape.check().or_raise();
     // As many bits as the type holds exactly, so that no draw rounds up to 1.
-    let digits = if ty.dtype == DType::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
+    let digits = match ty.dtype {
+        DType::F64 => f64::MANTISSA_DIGITS,
+        DType::F16 => 11,
+        DType::BF16 => 8,
+        _ => f32::MANTISSA_DIGITS,
+    };
     let counters = Tensor::arange(ty.shape.elements()).reshaped(ty.shape.clone());
     let bits = next_key().binary(Binary::Mix, &counters) & ((1_i64 << digits) - 1);
     bits.cast(ty.dtype) * 0.5_f64.powi(digits as i32)
@@ -160,6 +165,9 @@ fn uniform(ty: &Type) -> Tensor {
 /// The Box–Muller transform.
 #[track_caller]
 fn normal(ty: &Type) -> Tensor {
+    if ty.dtype.is_half() {
+        return normal(&Type::new(DType::F32, ty.shape.clone())).cast(ty.dtype);
+    }
     (-2.0 * (1.0 - uniform(ty)).ln()).sqrt() * (TAU * uniform(ty)).cos()
 }
 

@@ -278,6 +278,10 @@ impl Tensor {
     #[track_caller]
     pub(super) fn binary(&self, op: Binary, other: &Tensor) -> Tensor {
         let mut common = Common::of(op.name(), &[self, other]);
+        // A number keeps its precision and range until the result is rounded.
+        if common.ty.dtype.is_half() && self.dtype() != other.dtype() {
+            return self.in_f32_if_half().binary(op, &other.in_f32_if_half()).cast(common.ty.dtype);
+        }
         if matches!(op, Binary::Pow | Binary::Atan2) {
             common = common.float();
         }
@@ -289,6 +293,9 @@ impl Tensor {
         let mut common = Common::of(name, &[self, other]);
         // f32 would take large integers for their neighbours.
         if common.ty.dtype == DType::F32 && ![self.dtype(), other.dtype()].contains(&DType::F32) {
+            common.ty.dtype = DType::F64;
+        }
+        if common.ty.dtype.is_half() && [self, other].iter().any(|x| x.dtype().is_int()) {
             common.ty.dtype = DType::F64;
         }
         let (a, b) = (common.fit(name, self), common.fit(name, other));

@@ -6,7 +6,16 @@ use super::{Tensor, fail};
 use crate::error::OrRaise;
 
 /// Element types in the order in which they give way to each other. The floats never meet.
-const ORDER: [DType; 6] = [DType::Bool, DType::U8, DType::I32, DType::I64, DType::F32, DType::F64];
+const ORDER: [DType; 8] = [
+    DType::Bool,
+    DType::U8,
+    DType::I32,
+    DType::I64,
+    DType::F16,
+    DType::BF16,
+    DType::F32,
+    DType::F64,
+];
 
 /// Bools, then integers, then floats.
 fn kind(dtype: DType) -> u8 {
@@ -165,6 +174,34 @@ impl Tensor {
             );
         }
         self.conform(name, &Type::new(target.dtype(), shape))
+    }
+
+    /// `f` of this tensor. A half-precision one is given to `f` as f32, and the result is rounded
+    /// once, so that no sum on the way overflows or loses its small terms.
+    ///
+    /// ```
+    /// # use tracewright::prelude::*;
+    /// let ones = Tensor::ones([70_000]).cast(DType::F16);
+    /// assert_eq!(ones.accumulating(|x| x.sum() / 70_000).item::<f32>(), 1.0);
+    /// ```
+    #[track_caller]
+    pub fn accumulating(&self, f: impl FnOnce(&Tensor) -> Tensor) -> Tensor {
+        f(&self.in_f32_if_half()).rounded_like(self)
+    }
+
+    #[track_caller]
+    pub(crate) fn in_f32_if_half(&self) -> Tensor {
+        if self.dtype().is_half() { self.cast(DType::F32) } else { self.clone() }
+    }
+
+    /// The inverse of `other.in_f32_if_half()`.
+    #[track_caller]
+    pub(crate) fn rounded_like(self, other: &Tensor) -> Tensor {
+        if other.dtype().is_half() && self.dtype() == DType::F32 {
+            self.cast(other.dtype())
+        } else {
+            self
+        }
     }
 
     /// This tensor, converted if it is not of a float type.

@@ -63,11 +63,11 @@ impl fmt::Display for Tensor {
             return f.write_str("[]");
         }
         let text: Box<dyn Fn(usize) -> String> = match (self.dtype(), f.precision()) {
-            (DType::F32 | DType::F64, Some(digits)) => {
+            (DType::F32 | DType::F64 | DType::F16 | DType::BF16, Some(digits)) => {
                 let values = self.to_vec::<f64>();
                 Box::new(move |at| format!("{:.digits$}", values[at]))
             }
-            (DType::F32, None) => debug_each(self.to_vec::<f32>()),
+            (DType::F32 | DType::F16 | DType::BF16, None) => debug_each(self.to_vec::<f32>()),
             (DType::F64, None) => debug_each(self.to_vec::<f64>()),
             (DType::Bool, _) => debug_each(self.to_vec::<bool>()),
             _ => debug_each(self.to_vec::<i64>()),

@@ -102,6 +102,9 @@ impl Tensor {
     fn statistic(&self, name: &str, statistic: Statistic, axes: &[usize]) -> Tensor {
         let count: usize = axes.iter().map(|&axis| self.shape()[axis]).product();
         match statistic {
+            _ if self.dtype().is_half() => {
+                self.in_f32_if_half().statistic(name, statistic, axes).rounded_like(self)
+            }
             Statistic::Max | Statistic::Min if count == 0 => {
                 let message = format!("`{name}` has no value for an empty axis of {}", self.ty());
                 fail(ErrorKind::Shape, message)

@@ -95,6 +95,15 @@ pub(crate) fn apply(op: Op, args: &[&Tensor]) -> Tensor {
     })
 }
 
+/// The primitive that made a traced tensor, and its operands.
+pub(crate) fn definition(tensor: &Tensor) -> Option<(Op, Vec<Tensor>)> {
+    let Value::Traced(traced) = tensor.value() else { return None };
+    TRACE.with_borrow(|trace| {
+        let trace = trace.as_ref().filter(|trace| trace.builder.is_open(traced.var))?;
+        trace.builder.definition(traced.var).map(|(op, args)| (op, trace.tensors(args)))
+    })
+}
+
 /// Records a copy of `graph` applied to `args`.
 #[track_caller]
 pub(crate) fn inline(graph: &Graph, args: &[Tensor]) -> Vec<Tensor> {

@@ -53,8 +53,14 @@ pub(super) fn matmul(multiply: Binary, a: &Array, b: &Array, ty: &Type) -> Array
     })
 }
 
-/// Adds `values` into `x` at `indices`, which are in range and have the shape of `values`.
-pub(super) fn scatter_add(x: &Array, indices: &Array, values: &Array, axis: usize) -> Array {
+/// Combines `values` into `x` at `indices`, which are in range and have the shape of `values`.
+pub(super) fn scatter(
+    op: Binary,
+    x: &Array,
+    indices: &Array,
+    values: &Array,
+    axis: usize,
+) -> Array {
     let Type { dtype, shape, .. } = x.ty();
     let inner: usize = shape[axis + 1..].iter().product();
     let block = inner * values.ty().shape[axis];
@@ -63,7 +69,7 @@ pub(super) fn scatter_add(x: &Array, indices: &Array, values: &Array, axis: usiz
         let updates = indices.to_vec::<i64>().into_iter().zip(values.to_vec::<T>());
         for (at, (index, value)) in updates.enumerate() {
             let sum = &mut sums[(at / block * shape[axis] + index as usize) * inner + at % inner];
-            *sum = T::from_scalar(combine(Binary::Add, sum.to_scalar(), value.to_scalar()));
+            *sum = T::from_scalar(combine(op, sum.to_scalar(), value.to_scalar()));
         }
         Array::from_vec(sums, shape)
     })

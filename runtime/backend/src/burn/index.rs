@@ -2,7 +2,7 @@
 
 use burn_backend::ops::{FloatTensorOps, IntTensorOps};
 use burn_backend::tensor::IndexingUpdateOp;
-use tracewright_graph::{DType, Error, Op, Shape, Type, Update};
+use tracewright_graph::{DType, Error, Op, Scalar, Shape, Sliding, Type, Update};
 
 use super::{B, as_bytes, host, layout};
 use crate::Array;
@@ -41,12 +41,38 @@ pub(super) fn scatter([x, indices, values]: [Array; 3], axis: usize, update: Upd
         }
         (Update::Set, _) => IndexingUpdateOp::Assign,
         (Update::Add, DType::F32 | DType::F64) => IndexingUpdateOp::Add,
-        // Burn panics when an integer overflows.
-        (Update::Add, _) => return host::scatter_add(&x, &indices, &values, axis),
+        // Burn panics when an integer overflows, and its extremes lose NaN.
+        _ => {
+            return host::scatter(update.binary().expect("not `Set`"), &x, &indices, &values, axis);
+        }
     };
     let burn = if ty.dtype.is_float() { B::float_scatter } else { B::int_scatter };
     Array::from_burn(
         burn(axis, x.into_burn(), indices.into_burn(), values.into_burn(), combine),
         ty,
     )
+}
+
+pub(super) fn windows(x: Array, axis: usize, sliding: Sliding, ty: &Type) -> Array {
+    let indices = entries(&ty.shape, axis, sliding);
+    let merged = x.ty().shape.with(axis, indices.ty().shape[axis]);
+    layout::reshape(gather([x, indices], axis, &merged), &ty.shape)
+}
+
+pub(super) fn overlap(x: Array, axis: usize, sliding: Sliding, ty: &Type) -> Result<Array, Error> {
+    let (zeros, indices) =
+        (Array::full(Scalar::Int(0), ty)?, entries(&x.ty().shape, axis, sliding));
+    if x.ty().shape.elements() == 0 {
+        return Ok(zeros);
+    }
+    let merged = layout::reshape(x, &ty.shape.with(axis, indices.ty().shape[axis]));
+    Ok(scatter([zeros, indices, merged], axis, Update::Add))
+}
+
+/// The position of each entry of each window, where windows and entries are one `axis` of `shape`.
+fn entries(shape: &Shape, axis: usize, Sliding { size, stride, dilation }: Sliding) -> Array {
+    let positions =
+        (0..shape[axis] * size).map(|i| (i / size * stride + i % size * dilation) as i64);
+    let line: Shape = (1..shape.len()).map(|_| 1).collect();
+    Array::from_vec(positions.collect(), &line.with(axis, shape[axis] * size))
 }

@@ -71,6 +71,14 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         return Array::full(Scalar::Int(0), ty);
     }
     check_memory(ty)?;
+    if let Some(half) = args.first().and_then(|first| op.narrow_arithmetic(first.ty())) {
+        let convert =
+            |x: Array, from, to| if x.ty().dtype == from { elementwise::cast(x, to) } else { x };
+        let wide = if ty.dtype == half { &Type::new(DType::F32, ty.shape.clone()) } else { ty };
+        let result =
+            lower(op, args.into_iter().map(|x| convert(x, half, DType::F32)).collect(), wide)?;
+        return Ok(convert(result, DType::F32, half));
+    }
     Ok(match op {
         Op::Full(value, _) => Array::full(*value, ty)?,
         Op::Iota(length) => Array::from_vec((0..*length as i64).collect(), &ty.shape),
@@ -85,6 +93,8 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Permute(axes) => layout::permute(only(args), axes),
         Op::Flip(axis) => layout::flip(only(args), *axis),
         Op::Slice { axis, start, len } => layout::slice(only(args), *axis, *start, *len),
+        Op::Windows(axis, sliding) => index::windows(only(args), *axis, *sliding, ty),
+        Op::Overlap(axis, sliding, _) => index::overlap(only(args), *axis, *sliding, ty)?,
         Op::Concat(axis) => layout::concat(args, *axis),
         Op::Reduce(reduction, axes) => reduce::reduce(*reduction, only(args), axes, ty)?,
         Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,

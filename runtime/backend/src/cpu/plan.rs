@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use smallvec::SmallVec;
-use tracewright_graph::{Error, Graph, Scalar, Type};
+use tracewright_graph::{Error, Graph, Scalar, Type, widen_halves};
 
 use super::kernel::{Addresses, Block, Memory, Tapes};
 use super::lower::{CONSTANTS, Program, encode, lower};
@@ -67,7 +67,8 @@ impl Plan {
         assert!(updated.iter().map(|&i| &inputs[i].0).eq(&updates), "an update keeps its type");
         assert!(!inputs.iter().map(|input| &input.0).chain(&results).any(Type::is_tape));
 
-        let Program { block, buffers, constants, functions } = lower(graph, &updated, strategy);
+        let Program { block, buffers, constants, functions } =
+            lower(widen_halves(graph).as_ref().unwrap_or(graph), &updated, strategy);
         // Steps take about this much for each node, and their size does not grow with the tensors.
         let bytes = 512 * (graph.size() + inputs.len() + results.len());
         // Machine code takes mappings of its own, of which a process may have only so many.

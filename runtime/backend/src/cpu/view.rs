@@ -60,6 +60,19 @@ impl View {
             Op::Broadcast(shape) => self.broadcast(shape),
             Op::Permute(axes) => self.permute(axes),
             &Op::Slice { axis, start, len } => self.slice(axis, start, len),
+            &Op::Windows(axis, sliding) => {
+                let (count, stride) = (sliding.count(self.shape[axis]), self.strides[axis]);
+                let mut view =
+                    self.broadcast(&self.shape.with(axis, sliding.size).inserted(axis, count));
+                view.strides[axis] = if sliding.size > 1 && count > 0 {
+                    stride * sliding.dilation as isize
+                } else {
+                    0
+                };
+                view.strides
+                    .insert(axis, if count > 1 { stride * sliding.stride as isize } else { 0 });
+                view
+            }
             &Op::Flip(axis) => {
                 let mut view = self.clone();
                 view.offset += self.strides[axis] * self.shape[axis].saturating_sub(1) as isize;

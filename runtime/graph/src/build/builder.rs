@@ -94,6 +94,12 @@ impl Builder {
         home(&self.regions.borrow(), var).is_ok()
     }
 
+    /// The primitive that made `var`, whose region must be open, and its operands.
+    pub fn definition(&self, var: Var) -> Option<(Op, Vec<Var>)> {
+        let (op, args) = self.expr(var).definition()?;
+        Some((op, args.into_iter().map(|arg| arg.var).collect()))
+    }
+
     /// The type of `var`, whose region must be open.
     pub fn ty(&self, var: Var) -> Type {
         self.inspect(var, |region| region.graph.ty(var.value).clone())

@@ -82,6 +82,8 @@ pub(crate) fn primitive<'b>(
         }
         (Op::Flip(axis), _) => Op::Flip(axis + 1),
         (Op::Slice { axis, start, len }, _) => Op::Slice { axis: axis + 1, start, len },
+        (Op::Windows(axis, sliding), _) => Op::Windows(axis + 1, sliding),
+        (Op::Overlap(axis, sliding, extent), _) => Op::Overlap(axis + 1, sliding, extent),
         (Op::Concat(axis), _) => Op::Concat(axis + 1),
         (Op::Reduce(reduction, axes), _) => {
             Op::Reduce(reduction, axes.iter().map(|i| i + 1).collect())

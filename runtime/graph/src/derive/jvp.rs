@@ -10,7 +10,7 @@ use crate::flow::{pick, spread};
 use crate::passes::simplify;
 use crate::{
     Axes, Binary, Branch, Builder, Call, Compare, Graph, Loop, Op, Reduction, Roles, Rule, Type,
-    Unary, Value,
+    Unary, Update, Value,
 };
 
 /// The graph that also pushes tangents forward.
@@ -201,6 +201,17 @@ fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
         (Op::Reduce(Reduction::Max | Reduction::Min, axes), &[x]) => {
             let winners = x.primal.indicator(Compare::Eq, y.broadcast(x.primal.shape()));
             Some((x.tangent? * winners).sum(axes.clone()) * (1.0 / winners.sum(axes.clone())))
+        }
+        (&Op::Scatter(axis, Update::Max | Update::Min), &[x, indices, values]) => {
+            let (builder, indices) = (y.builder, indices.primal);
+            let add_at =
+                |x, values| builder.emit(Op::Scatter(axis, Update::Add), &[x, indices, values]);
+            let stays = x.primal.indicator(Compare::Eq, y);
+            let wins =
+                values.primal.indicator(Compare::Eq, builder.emit(Op::Gather(axis), &[y, indices]));
+            let weighted =
+                |x: Dual<'b>, weight| x.tangent.map_or(x.primal.like(0.0), |dx| dx * weight);
+            Some(add_at(weighted(x, stays), weighted(values, wins)) * (1.0 / add_at(stays, wins)))
         }
         (Op::Reduce(Reduction::Prod, axes), &[x]) => product(x.primal, x.tangent?, axes),
         (Op::Cholesky, &[a]) => Some(solves::cholesky(y, a.tangent?)),

@@ -110,10 +110,8 @@ impl<'b> Mapper<'b> {
             let values = args[2].stacked(self.lanes);
             let idle = match update {
                 Update::Add => values.like(0.0),
-                Update::Set => {
-                    batch::primitive(self.builder, &Op::Gather(axis), &args[..2], self.lanes)
-                        .stacked(self.lanes)
-                }
+                _ => batch::primitive(self.builder, &Op::Gather(axis), &args[..2], self.lanes)
+                    .stacked(self.lanes),
             };
             args[2] = Lanes::Each(choose(active, values, idle));
         }

@@ -99,6 +99,13 @@ impl Graph {
             .sum()
     }
 
+    /// Whether `holds` for some node, with the graph or body that it is in.
+    pub fn any_node(&self, holds: &dyn Fn(&Self, &Node) -> bool) -> bool {
+        self.nodes.iter().any(|node| {
+            holds(self, node) || node.op.bodies().iter().any(|body| body.any_node(holds))
+        })
+    }
+
     /// Whether some inputs make it fail, or run for ever.
     pub fn can_fail(&self) -> bool {
         self.nodes

@@ -125,6 +125,24 @@ impl Rule<'_> {
                 })?;
                 shaped(x, x.shape.with(axis, len))
             }
+            (&Op::Windows(axis, sliding), &[x]) => {
+                self.axis(x, axis)?;
+                self.shapes(
+                    ![sliding.size, sliding.stride, sliding.dilation].contains(&0),
+                    || "needs windows with no zero in them".into(),
+                )?;
+                shaped(
+                    x,
+                    x.shape.with(axis, sliding.size).inserted(axis, sliding.count(x.shape[axis])),
+                )
+            }
+            (&Op::Overlap(axis, sliding, extent), &[x]) => {
+                Domain::Number.check(name, x.dtype)?;
+                self.axis(x, axis + 1)?;
+                let whole = shaped(x, x.shape.removed(axis).with(axis, extent));
+                self.alike(&Op::Windows(axis, sliding).infer(&[&whole])?[0], x)?;
+                whole
+            }
             (&Op::Concat(axis), &[first, ..]) => {
                 self.axis(first, axis)?;
                 let mut extent = 0_usize;

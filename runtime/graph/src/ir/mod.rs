@@ -15,6 +15,6 @@ mod verify;
 pub use control::{Branch, Call, Direction, Loop, Roles, Rule, Span};
 pub use elementwise::{Binary, Compare, Unary, mix};
 pub use graph::{Graph, Node, Value};
-pub use op::{Op, Order, Product, Reduction, Triangle, Update};
+pub use op::{Op, Order, Product, Reduction, Sliding, Triangle, Update};
 pub use scalar::Scalar;
 pub use types::{Axes, DType, Shape, Type};

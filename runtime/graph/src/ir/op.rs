@@ -44,6 +44,11 @@ pub enum Op {
         /// How many entries are kept.
         len: usize,
     },
+    /// Makes this axis into two: the windows that fit in it, and the entries of each.
+    Windows(usize, Sliding),
+    /// The transpose of [`Windows`](Self::Windows): adds the windows on this axis and the next into
+    /// one axis of this extent.
+    Overlap(usize, Sliding, usize),
     /// Joins one or more operands along this axis.
     Concat(usize),
     /// Reduces these axes, listed in increasing order, to extent 1.
@@ -125,6 +130,29 @@ pub enum Order {
     Descending,
 }
 
+/// How windows lie along an axis. All three numbers are positive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Sliding {
+    /// The entries in a window.
+    pub size: usize,
+    /// The distance from one window to the next.
+    pub stride: usize,
+    /// The distance between the entries of a window.
+    pub dilation: usize,
+}
+
+impl Sliding {
+    /// The distance from a window's first entry to just past its last.
+    pub fn span(self) -> usize {
+        (self.size - 1).saturating_mul(self.dilation).saturating_add(1)
+    }
+
+    /// How many windows fit in `extent`.
+    pub fn count(self, extent: usize) -> usize {
+        extent.checked_sub(self.span()).map_or(0, |room| room / self.stride + 1)
+    }
+}
+
 /// What [`Op::Scatter`] does at each index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Update {
@@ -132,6 +160,22 @@ pub enum Update {
     Add,
     /// Replaces the entry. Of values with equal indices, the last one stays.
     Set,
+    /// Keeps the larger.
+    Max,
+    /// Keeps the smaller.
+    Min,
+}
+
+impl Update {
+    /// The operation that combines an entry and a value, unless the value replaces it.
+    pub fn binary(self) -> Option<Binary> {
+        match self {
+            Self::Add => Some(Binary::Add),
+            Self::Set => None,
+            Self::Max => Some(Binary::Max),
+            Self::Min => Some(Binary::Min),
+        }
+    }
 }
 
 impl Reduction {
@@ -185,6 +229,8 @@ impl Op {
             Self::Permute(_) => "permute",
             Self::Flip(_) => "flip",
             Self::Slice { .. } => "slice",
+            Self::Windows(..) => "windows",
+            Self::Overlap(..) => "overlap",
             Self::Concat(_) => "concat",
             Self::Reduce(reduction, _) => reduction.name(),
             Self::Matmul(Product::Ieee) => "matmul",
@@ -200,6 +246,8 @@ impl Op {
             Self::Recurrence(_, Product::Ieee) => "recurrence",
             Self::Recurrence(_, Product::Absorbing) => "recurrence_absorbing",
             Self::Argsort(..) => "argsort",
+            Self::Scatter(_, Update::Max) => "max_at",
+            Self::Scatter(_, Update::Min) => "min_at",
             Self::Loop(_) => "loop",
             Self::Branch(_) => "branch",
             Self::Call(call) if call.rule == super::Rule::Recompute => "checkpoint",
@@ -217,8 +265,11 @@ impl Op {
 
     /// Whether the result is its operand's elements, seen through other strides.
     pub fn is_view(&self) -> bool {
-        use Op::{Broadcast, Flip, Permute, Reshape, Slice};
-        matches!(self, Broadcast(_) | Reshape(_) | Permute(_) | Flip(_) | Slice { .. })
+        use Op::{Broadcast, Flip, Permute, Reshape, Slice, Windows};
+        matches!(
+            self,
+            Broadcast(_) | Reshape(_) | Permute(_) | Flip(_) | Slice { .. } | Windows(..)
+        )
     }
 
     /// For an operation on whole lines or matrices, how many leading axes of operands of this rank
@@ -230,6 +281,17 @@ impl Op {
             Self::Argsort(..) => Some(rank - 1),
             _ => None,
         }
+    }
+
+    /// The half-precision type that this would compute in, given its first operand's type.
+    pub fn narrow_arithmetic(&self, first: &Type) -> Option<DType> {
+        use Op::{After, Cast, Check, Concat, Detach, Gather, Scatter};
+        let moves = matches!(
+            self,
+            Cast(_) | Detach | Check(..) | After | Concat(_) | Gather(_) | Scatter(_, Update::Set)
+        );
+        let computes = !moves && !self.is_view() && !self.is_control() && !first.is_tape();
+        Some(first.dtype).filter(|dtype| dtype.is_half() && computes)
     }
 
     /// Whether this has bodies.

@@ -90,6 +90,9 @@ impl Printer<'_, '_> {
             }
             Op::Check(_, message) => format!(" {message:?}"),
             Op::Permute(axes) | Op::Reduce(_, axes) => format!(" axes {axes:?}"),
+            Op::Windows(axis, by) | Op::Overlap(axis, by, _) => {
+                format!(" axis {axis} stride {} dilation {}", by.stride, by.dilation)
+            }
             Op::Slice { axis, start, len } => format!(" axis {axis} {start}..{}", start + len),
             Op::Flip(axis)
             | Op::Concat(axis)

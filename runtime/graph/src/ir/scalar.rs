@@ -49,6 +49,8 @@ impl Scalar {
         match (self, dtype) {
             (Self::Int(n), DType::F32) => Self::Float((n as f32).into()),
             (_, DType::F32) => Self::Float((self.to_f64() as f32).into()),
+            (_, DType::F16) => Self::Float(half::f16::from_f64(self.to_f64()).into()),
+            (_, DType::BF16) => Self::Float(half::bf16::from_f64(self.to_f64()).into()),
             (_, DType::F64) => Self::Float(self.to_f64()),
             (Self::Float(x), DType::I32) => Self::Int((x as i32).into()),
             (Self::Float(x), DType::U8) => Self::Int((x as u8).into()),

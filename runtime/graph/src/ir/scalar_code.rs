@@ -20,6 +20,9 @@ impl Graph {
     /// costs less than starting a kernel for each node.
     pub fn is_tiny(&self) -> bool {
         let mut tally = Tally::default();
+        if self.types(self.inputs()).any(|ty| ty.dtype.is_half()) {
+            return false;
+        }
         self.tally(&mut tally);
         tally.operations <= MOST_OPERATIONS && tally.cycles <= DISPATCH * tally.kernels
     }
@@ -47,6 +50,15 @@ impl Graph {
 
     /// The operations on single elements that a node stands for, if it would be a kernel.
     fn operations(&self, node: &Node) -> Option<usize> {
+        if node
+            .args
+            .iter()
+            .copied()
+            .chain(node.results())
+            .any(|value| self.ty(value).dtype.is_half())
+        {
+            return Some(usize::MAX);
+        }
         if node.op.is_control() || node.op.is_view() || matches!(node.op, Op::Full(..) | Op::After)
         {
             return None;
@@ -59,6 +71,7 @@ impl Graph {
             Op::Reduce(..) => shape(node.args[0]).elements(),
             Op::Scatter(..) => shape(node.args[2]).elements(),
             // These have no scalar form.
+            Op::Overlap(..) => usize::MAX,
             ref op if op.batch_axes(shape(node.result()).len()).is_some() => usize::MAX,
             _ => elements,
         })

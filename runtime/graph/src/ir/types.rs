@@ -14,6 +14,10 @@ pub enum DType {
     F32,
     /// 64-bit floating point.
     F64,
+    /// 16-bit floating point. It is for storage: arithmetic is done in f32, and rounded once.
+    F16,
+    /// 16-bit floating point with the range of f32, likewise.
+    BF16,
     /// 32-bit signed integer.
     I32,
     /// 64-bit signed integer.
@@ -27,7 +31,12 @@ pub enum DType {
 impl DType {
     /// Whether this is a floating-point type, and so has derivatives.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::F32 | Self::F64) || self.is_half()
+    }
+
+    /// Whether this is f16 or bf16.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
     }
 
     /// Whether this is an integer type.
@@ -40,6 +49,7 @@ impl DType {
         match self {
             Self::F64 | Self::I64 => 8,
             Self::F32 | Self::I32 => 4,
+            Self::F16 | Self::BF16 => 2,
             Self::U8 | Self::Bool => 1,
         }
     }

@@ -3,14 +3,15 @@
 //! A pass may reorder sums, and changes results in no other way. Each result is verified in debug
 //! builds.
 
-mod inline;
 mod loop_roles;
 mod products;
+mod rewrite;
 mod row_forms;
 mod simplify;
 mod split_loops;
 mod split_rows;
 
+pub use rewrite::widen_halves;
 pub(crate) use simplify::simplify;
 
 use crate::Graph;
@@ -19,6 +20,8 @@ use crate::Graph;
 /// spent, so this comes after all derivatives.
 pub fn optimise(graph: &Graph) -> Graph {
     let passes = [split_loops::split_loops, simplify, products::finish_products, simplify];
-    let inlined = inline::has_calls(graph).then(|| inline::inline_calls(graph));
-    passes.iter().fold(simplify(inlined.as_ref().unwrap_or(graph)), |graph, pass| pass(&graph))
+    let inlined = rewrite::inline_calls(graph);
+    let graph = inlined.as_ref().unwrap_or(graph);
+    let widened = widen_halves(graph);
+    passes.iter().fold(simplify(widened.as_ref().unwrap_or(graph)), |graph, pass| pass(&graph))
 }

@@ -16,7 +16,7 @@ pub(super) trait Arithmetic: Element {
 }
 
 macro_rules! arithmetic {
-    (floats: $($F:ty),*; others: $($I:ty),*) => {
+    (floats: $($F:ty),*; halves: $($H:ty),*; others: $($I:ty),*) => {
         $(impl Arithmetic for $F {
             #[inline(always)]
             fn unary(op: Unary, x: Self) -> Self {
@@ -53,6 +53,17 @@ macro_rules! arithmetic {
             }
         })*
 
+        // Arithmetic on these is widened before it gets here.
+        $(impl Arithmetic for $H {
+            fn unary(op: Unary, x: Self) -> Self {
+                Self::from_f64(op.float(x.into()))
+            }
+
+            fn binary(op: Binary, a: Self, b: Self) -> Self {
+                Self::from_f64(op.float(a.into(), b.into()))
+            }
+        })*
+
         $(impl Arithmetic for $I {
             #[inline(always)]
             fn unary(op: Unary, x: Self) -> Self {
@@ -67,7 +78,7 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic!(floats: f32, f64; others: i32, i64, u8, bool);
+arithmetic!(floats: f32, f64; halves: half::f16, half::bf16; others: i32, i64, u8, bool);
 
 /// Calls `$make` with a closure in which `$op` is a constant, if it is one of those listed, so
 /// that its loop is vectorised. The other operations share one loop that decides at each element.

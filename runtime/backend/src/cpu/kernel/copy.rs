@@ -9,6 +9,7 @@ use crate::Element;
 pub(in crate::cpu) fn copy(dtype: DType) -> Routine {
     match dtype.size() {
         1 => copy_as::<u8>(),
+        2 => copy_as::<half::f16>(),
         4 => copy_as::<f32>(),
         _ => copy_as::<f64>(),
     }

@@ -2,6 +2,7 @@
 
 use tracewright_graph::{Binary, Error, Node, Origin, Shape};
 
+use super::arithmetic::Arithmetic;
 use super::memory::for_each_index;
 use super::{Addresses, pool};
 use crate::array::with_element;
@@ -83,7 +84,7 @@ impl Check {
 pub(in crate::cpu) enum Transfer {
     Read,
     Write,
-    Add,
+    Combine(Binary),
 }
 
 /// A gather or scatter whose indices have been checked.
@@ -119,7 +120,8 @@ impl Indexed {
             with_element!(self.views[0].dtype, T => match self.transfer {
                 Transfer::Read => self.each(addresses, |entry: *mut T, row| row.write(entry.read())),
                 Transfer::Write => self.each(addresses, |entry: *mut T, row| entry.write(row.read())),
-                Transfer::Add => self.each(addresses, |entry: *mut T, row| entry.write(add(entry.read(), row.read()))),
+                Transfer::Combine(Binary::Add) => self.each(addresses, |entry: *mut T, row| entry.write(T::binary(Binary::Add, entry.read(), row.read()))),
+                Transfer::Combine(op) => self.each(addresses, |entry: *mut T, row| entry.write(T::binary(op, entry.read(), row.read()))),
             });
         }
     }
@@ -156,9 +158,4 @@ impl Indexed {
             });
         });
     }
-}
-
-#[inline(always)]
-fn add<T: super::arithmetic::Arithmetic>(a: T, b: T) -> T {
-    T::binary(Binary::Add, a, b)
 }

@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use tracewright_graph::{DType, Error, ErrorKind, Type};
+use tracewright_graph::{Binary, Error, ErrorKind, Type};
 
+use super::arithmetic::Arithmetic;
+use crate::array::with_element;
 use crate::cpu::view::stored;
 
 static LIMIT: AtomicUsize =
@@ -93,12 +95,15 @@ impl Tapes {
             let [x, y] = [a, b].map(|tape| self.tapes[tape].get(index).copied().unwrap_or(0));
             self.tapes[at][index] = match stored(&ty.item()).dtype {
                 _ if ty.tapes > 1 => self.add(x as i64, y as i64, &ty.item())? as u64,
-                DType::F64 => (f64::from_bits(x) + f64::from_bits(y)).to_bits(),
-                DType::F32 => {
-                    let [x, y]: [[f32; 2]; 2] = bytemuck::cast([x, y]);
-                    bytemuck::cast([x[0] + y[0], x[1] + y[1]])
-                }
-                _ => unreachable!("only cotangents are added, and they are floats"),
+                dtype => with_element!(dtype, T => {
+                    let (mut sum, terms) = ([0_u64], [[x], [y]]);
+                    let [x, y] = terms.each_ref().map(|word| bytemuck::checked::cast_slice::<u64, T>(word));
+                    let slots = bytemuck::cast_slice_mut::<u64, u8>(&mut sum).chunks_mut(size_of::<T>());
+                    for (slot, (&x, &y)) in slots.zip(x.iter().zip(y)) {
+                        slot.copy_from_slice(bytemuck::bytes_of(&T::binary(Binary::Add, x, y)));
+                    }
+                    sum[0]
+                }),
             };
         }
         Ok(sum)

@@ -8,7 +8,7 @@ mod matmul;
 mod place;
 
 use rustc_hash::FxHashMap;
-use tracewright_graph::{DType, Error, Graph, Node, Op, Scalar, Type, Update, Value};
+use tracewright_graph::{Binary, DType, Error, Graph, Node, Op, Scalar, Type, Value};
 
 use self::formula::Formula;
 use self::place::Placement;
@@ -148,10 +148,30 @@ impl Lowerer {
             .iter()
             .flat_map(|unit| &unit.reads)
             .for_each(|value| scope.escapes[value.index()] = true);
+        // Indices are checked as soon as they exist, so that several tables can then change in place.
+        let mut unchecked: FxHashMap<Value, Vec<&Node>> = FxHashMap::default();
+        for node in
+            graph.nodes().iter().filter(|node| matches!(node.op, Op::Gather(_) | Op::Scatter(..)))
+        {
+            unchecked.entry(node.args[1]).or_default().push(node);
+        }
+        let mut check = |this: &mut Self, scope: &Scope, values: &[Value]| {
+            for node in values.iter().filter_map(|value| unchecked.remove(value)).flatten() {
+                let (Op::Gather(axis) | Op::Scatter(axis, _)) = node.op else { continue };
+                this.push(Step::Check(Check::indices(
+                    node,
+                    scope.view(node.args[1]),
+                    axis,
+                    &graph.ty(node.args[0]).shape,
+                )));
+            }
+        };
+        check(self, &scope, graph.inputs());
         let mut postponed = Vec::new();
         for (position, unit) in units.iter().enumerate() {
             let Work::Output(index) = unit.work else {
                 self.unit(&mut scope, unit);
+                check(self, &scope, &unit.results());
                 continue;
             };
             let source = scope.view(unit.reads[0]);
@@ -214,6 +234,20 @@ impl Lowerer {
                 self.copy(x, target);
             }
             (Op::Iota(_), _, [target]) => self.push(Step::Iota(target.clone())),
+            (&Op::Overlap(axis, sliding, _), [parts], [target]) => {
+                self.fill(Scalar::Int(0), target);
+                // Neither one entry of all windows nor all entries of one window overlap themselves.
+                let windows = target.apply(&Op::Windows(axis, sliding)).expect("a view");
+                let axis = if parts.shape[axis] < sliding.size { axis } else { axis + 1 };
+                for index in 0..parts.shape[axis] {
+                    let [total, part] = [&windows, parts].map(|view| view.slice(axis, index, 1));
+                    let mut formula = Formula::new(total.shape.clone());
+                    let terms = [formula.read(&total), formula.read(&part)];
+                    let sum = formula.apply(Op::Binary(Binary::Add), &terms, total.dtype);
+                    formula.write(sum, &total);
+                    self.map(formula);
+                }
+            }
             (&Op::Concat(axis), parts, [target]) => {
                 parts.iter().fold(0, |start, part| {
                     self.copy(part, &target.slice(axis, start, part.shape[axis]));
@@ -221,7 +255,6 @@ impl Lowerer {
                 });
             }
             (&Op::Gather(axis), [table, indices], [target]) => {
-                self.push(Step::Check(Check::indices(node, indices, axis, &table.shape)));
                 self.push(Step::Indexed(Indexed::new(
                     Transfer::Read,
                     axis,
@@ -231,8 +264,7 @@ impl Lowerer {
                 )));
             }
             (&Op::Scatter(axis, update), [base, indices, values], [target]) => {
-                let transfer = if update == Update::Add { Transfer::Add } else { Transfer::Write };
-                self.push(Step::Check(Check::indices(node, indices, axis, &base.shape)));
+                let transfer = update.binary().map_or(Transfer::Write, Transfer::Combine);
                 self.copy(base, target);
                 self.push(Step::Indexed(Indexed::new(transfer, axis, target, indices, values)));
             }

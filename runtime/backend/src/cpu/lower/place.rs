@@ -58,6 +58,10 @@ impl Placement {
             match &unit.work {
                 _ if !atomic => {}
                 Work::Single(node) if node.op.is_control() => this.barrier = position + 1,
+                Work::Single(node) if matches!(node.op, Op::Gather(_) | Op::Scatter(..)) => {
+                    let checked = this.made[node.args[1].index()].map_or(0, |made| made + 1);
+                    this.barrier = this.barrier.max(checked);
+                }
                 // These check their operands before they write.
                 Work::Single(node) if fails(node) => this.barrier = position,
                 Work::Map(nodes) if nodes.iter().any(|node| fails(node)) => this.barrier = position,

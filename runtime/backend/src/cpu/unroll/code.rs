@@ -48,6 +48,7 @@ pub(super) fn register_type(dtype: DType) -> ir::Type {
         DType::F64 => F64,
         DType::I32 | DType::I64 | DType::U8 => I64,
         DType::Bool => I8,
+        DType::F16 | DType::BF16 => unreachable!("a graph with half types is never tiny"),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::condcodes::IntCC;
-use tracewright_graph::{Binary, DType, Error, Graph, Node, Op, Shape, Type, Update};
+use tracewright_graph::{DType, Error, Graph, Node, Op, Shape, Type};
 
 use super::code::{Code, Datum, MOST_ELEMENTS, Place, Register, numbering, offsets};
 use crate::cpu::kernel::Helper;
@@ -94,8 +94,10 @@ impl Code<'_> {
                     (self.in_memory(base, ty(0)).filter(|place| place.owned)?, ty(0).dtype);
                 let entries = self.entries(node, graph, axis, &table, indices, &ty(2).shape)?;
                 for ((base, offset), &value) in entries.into_iter().zip(values) {
-                    let old = (update == Update::Add).then(|| self.load(dtype, base, offset));
-                    let new = old.map_or(value, |old| self.binary(Binary::Add, old, value, dtype));
+                    let new = update.binary().map_or(value, |op| {
+                        let old = self.load(dtype, base, offset);
+                        self.binary(op, old, value, dtype)
+                    });
                     self.store(dtype, new, base, offset);
                 }
                 let table = Datum::Memory(table);

@@ -145,6 +145,12 @@ impl<'g, 'b> Transposer<'g, 'b> {
                 });
             }
             (Op::Reshape(_), &[x]) => self.send(x, masked, |_| g.reshape(shape(x))),
+            (&Op::Windows(axis, sliding), &[x]) => {
+                self.send(x, masked, |_| g.apply(Op::Overlap(axis, sliding, shape(x)[axis])))
+            }
+            (&Op::Overlap(axis, sliding, _), &[x]) => {
+                self.send(x, masked, |_| g.apply(Op::Windows(axis, sliding)))
+            }
             (Op::Flip(_), &[x]) => self.send(x, masked, |_| g.apply(node.op.clone())),
             (Op::Reduce(Reduction::Sum, _), &[x]) => {
                 self.send(x, masked, |_| g.broadcast(shape(x)))
