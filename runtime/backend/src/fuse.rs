@@ -26,7 +26,8 @@ pub(crate) enum Work<'g> {
     Map(Vec<&'g Node>),
     /// `sum` is the product plus `addend`, with perhaps a reshape in between.
     MatmulAdd { product: &'g Node, addend: Value, sum: Value },
-    /// Any other node.
+    /// Any other node. A scatter reads its values straight from the operands of a gather that only
+    /// it uses, which then has no unit.
     Single(&'g Node),
     /// Delivers the output with this index.
     Output(usize),
@@ -74,6 +75,13 @@ pub(crate) fn schedule<'g>(graph: &'g Graph, in_place: &[bool]) -> Vec<Unit<'g>>
             });
         }
     }
+    for (position, node) in graph.nodes().iter().enumerate() {
+        if let Some(gather) = relayed(graph, &uses, node) {
+            (fused[position], fused[gather]) = (true, true);
+            let reads = node.args[..2].iter().chain(&graph.nodes()[gather].args).copied().collect();
+            units.push(Unit { work: Work::Single(node), reads });
+        }
+    }
     for group in Groups::new(graph, &fused).finish() {
         let inside =
             |arg: &Value| graph.position(*arg).is_some_and(|p| group.binary_search(&p).is_ok());
@@ -117,6 +125,16 @@ fn matmul_add<'g>(
             }
         }
     })
+}
+
+/// The position of the gather whose rows a scatter, and nothing else, goes on to write.
+fn relayed(graph: &Graph, uses: &[usize], scatter: &Node) -> Option<usize> {
+    let (&Op::Scatter(axis, _), &[_, _, values]) = (&scatter.op, &scatter.args[..]) else {
+        return None;
+    };
+    graph
+        .position(values)
+        .filter(|&gather| uses[values.index()] == 1 && graph.nodes()[gather].op == Op::Gather(axis))
 }
 
 /// A union-find over the positions of nodes.

@@ -171,7 +171,11 @@ impl Generator<'_> {
         let axis =
             Some(self.dice.below(shape.len().max(1))).filter(|&axis| shape.get(axis) > Some(&0))?;
         let indices = self.indices(&shape, axis);
-        let values = self.shaped(&shape.with(axis, self.shape(indices)[axis]));
+        let mut values = self.shaped(&shape.with(axis, self.shape(indices)[axis]));
+        if self.dice.below(3) == 0 {
+            let (table, sources) = (self.shaped(&shape), self.op(Op::Flip(axis), &[indices]));
+            values = self.op(Op::Gather(axis), &[table, sources]);
+        }
         let update = self.dice.pick(&[Update::Add, Update::Set]);
         Some(self.op(Op::Scatter(axis, update), &[x, indices, values]))
     }

@@ -79,37 +79,45 @@ impl Check {
     }
 }
 
-/// Which way values move between a table and the rows that indices pick from it.
+/// What happens to an element of the target.
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::cpu) enum Transfer {
-    Read,
     Write,
     Combine(Binary),
 }
 
-/// A gather or scatter whose indices have been checked.
+/// Moves elements from a source to a target, where checked indices may pick from either or both:
+/// a gather, a scatter, or one and then the other.
 pub(in crate::cpu) struct Indexed {
     transfer: Transfer,
-    /// The table at index 0, the indices and the rows, all in the shape of the rows.
-    pub views: [View; 3],
-    /// The table's stride along the indexed axis.
-    stride: isize,
+    /// The target at index 0, its indices, the source at index 0 and its indices, in one shape.
+    /// A side with no indices has the other side's, with a stride of 0.
+    pub views: [View; 4],
+    /// The strides of the target and of the source along the indexed axis.
+    strides: [isize; 2],
+    /// If the target is indexed, its extent. Threads then divide that, and each looks at every index.
+    extent: Option<usize>,
     threads: usize,
 }
 
 impl Indexed {
-    pub fn new(
-        transfer: Transfer,
-        axis: usize,
-        table: &View,
-        indices: &View,
-        rows: &View,
-    ) -> Box<Self> {
-        let first = table.slice(axis, 0, 1).broadcast(&rows.shape);
-        let views = collapse([first, indices.broadcast(&rows.shape), rows.clone()]);
-        let divides = transfer == Transfer::Read && views[0].shape.len() > 1;
-        let threads = if divides { pool::threads_for(rows.shape.elements() / 2) } else { 1 };
-        Box::new(Self { transfer, views, stride: table.strides[axis], threads })
+    /// `sides` is the target and then the source, each with its indices along `axis` if it has any.
+    pub fn new(transfer: Transfer, axis: usize, sides: [(&View, Option<&View>); 2]) -> Box<Self> {
+        let any = sides[0].1.or(sides[1].1).expect("indices for one side");
+        let shape = sides[0].0.shape.with(axis, any.shape[axis]);
+        let [target, source] = sides.map(|(view, indices)| match indices {
+            Some(indices) => [view.slice(axis, 0, 1).broadcast(&shape), indices.broadcast(&shape)],
+            None => [view.clone(), any.broadcast(&shape)],
+        });
+        let ([target, to], [source, from]) = (target, source);
+        let views = collapse([target, to, source, from]);
+        let strides = sides.map(|(view, indices)| indices.map_or(0, |_| view.strides[axis]));
+        let last = views[0].shape.len() - 1;
+        let whole_rows = last > 0 && views[1].strides[last] == 0 && views[0].shape[last] >= 16;
+        let extent = sides[0].1.map(|_| sides[0].0.shape[axis]);
+        let divides = if extent.is_some() { whole_rows } else { last > 0 };
+        let threads = if divides { pool::threads_for(shape.elements() / 2) } else { 1 };
+        Box::new(Self { transfer, views, strides, extent, threads })
     }
 
     /// # Safety
@@ -118,40 +126,44 @@ impl Indexed {
         // SAFETY: the caller's.
         unsafe {
             with_element!(self.views[0].dtype, T => match self.transfer {
-                Transfer::Read => self.each(addresses, |entry: *mut T, row| row.write(entry.read())),
-                Transfer::Write => self.each(addresses, |entry: *mut T, row| entry.write(row.read())),
-                Transfer::Combine(Binary::Add) => self.each(addresses, |entry: *mut T, row| entry.write(T::binary(Binary::Add, entry.read(), row.read()))),
-                Transfer::Combine(op) => self.each(addresses, |entry: *mut T, row| entry.write(T::binary(op, entry.read(), row.read()))),
+                Transfer::Write => self.each(addresses, |_, new: T| new),
+                Transfer::Combine(Binary::Add) => self.each(addresses, |old: *mut T, new| T::binary(Binary::Add, old.read(), new)),
+                Transfer::Combine(op) => self.each(addresses, |old: *mut T, new| T::binary(op, old.read(), new)),
             });
         }
     }
 
-    /// Calls `transfer` on each entry of the table and its element of the rows, in their order.
+    /// Sets each element of the target to `combine` of its address and the source's, in their order.
     ///
     /// # Safety
-    /// As for [`Self::run`], and `T` is the table's element type.
-    unsafe fn each<T>(&self, addresses: &Addresses, transfer: impl Fn(*mut T, *mut T) + Sync) {
+    /// As for [`Self::run`], and `T` is the element type.
+    unsafe fn each<T: Copy>(&self, addresses: &Addresses, combine: impl Fn(*mut T, T) -> T + Sync) {
         let (shape, last) = (&self.views[0].shape, self.views[0].shape.len() - 1);
-        let strides = self.views.each_ref().map(|view| view.strides[last]);
-        let (extent, size) = (shape[last], size_of::<T>() as isize);
+        let steps = self.views.each_ref().map(|view| view.strides[last]);
+        let (width, size) = (shape[last], size_of::<T>() as isize);
+        let is_run = steps == [size, 0, size, 0];
         pool::run(self.threads, |thread| {
-            for_each_index(&shape[..last], pool::share(shape[0], thread, self.threads), |index| {
-                let [table, indices, rows] =
+            let share = |all| pool::share(all, thread, self.threads);
+            let (outer, own) = self
+                .extent
+                .map_or_else(|| (share(shape[0]), 0..usize::MAX), |all| (0..shape[0], share(all)));
+            for_each_index(&shape[..last], outer, |index| {
+                let [target, to, source, from] =
                     self.views.each_ref().map(|view| addresses.at(view, index));
-                // SAFETY: the offsets are within the views, and the indices within the table.
-                unsafe {
-                    let picked = |i: isize| {
-                        indices.offset(i * strides[1]).cast::<i64>().read() as isize * self.stride
-                    };
-                    if strides == [size, 0, size] && extent > 0 {
-                        let (table, rows) = (table.offset(picked(0)).cast::<T>(), rows.cast::<T>());
-                        (0..extent).for_each(|i| transfer(table.add(i), rows.add(i)));
-                    } else {
-                        for i in 0..extent as isize {
-                            transfer(
-                                table.offset(picked(i) + i * strides[0]).cast(),
-                                rows.offset(i * strides[2]).cast(),
-                            );
+                for i in 0..if is_run { width.min(1) } else { width } as isize {
+                    // SAFETY: the offsets are within the views, and the indices within their tables.
+                    unsafe {
+                        let pick = |indices: *mut u8, step: isize| {
+                            indices.offset(i * step).cast::<i64>().read() as isize
+                        };
+                        let (to, from) = (pick(to, steps[1]), pick(from, steps[3]));
+                        let target = target.offset(to * self.strides[0] + i * steps[0]).cast::<T>();
+                        let source =
+                            source.offset(from * self.strides[1] + i * steps[2]).cast::<T>();
+                        if own.contains(&(to as usize)) {
+                            for j in 0..if is_run { width } else { 1 } {
+                                target.add(j).write(combine(target.add(j), source.add(j).read()));
+                            }
                         }
                     }
                 }

@@ -197,13 +197,13 @@ impl Lowerer {
                 let (target, addend) = (self.home(scope, sum), scope.view(addend).clone());
                 self.matmul(scope, product, Some(&addend), &target);
             }
-            Work::Single(node) => self.single(scope, node),
+            Work::Single(node) => self.single(scope, node, &unit.reads),
             Work::Output(_) => unreachable!("the block delivers its outputs"),
         }
     }
 
-    fn single(&mut self, scope: &mut Scope, node: &Node) {
-        let args: Vec<View> = node.args.iter().map(|&arg| scope.view(arg).clone()).collect();
+    fn single(&mut self, scope: &mut Scope, node: &Node, reads: &[Value]) {
+        let args: Vec<View> = reads.iter().map(|&arg| scope.view(arg).clone()).collect();
         let alias = match &node.op {
             Op::Full(value, ty) => Some(self.constant(*value, ty)),
             Op::After => Some(args[0].clone()),
@@ -256,17 +256,19 @@ impl Lowerer {
             }
             (&Op::Gather(axis), [table, indices], [target]) => {
                 self.push(Step::Indexed(Indexed::new(
-                    Transfer::Read,
+                    Transfer::Write,
                     axis,
-                    table,
-                    indices,
-                    target,
+                    [(target, None), (table, Some(indices))],
                 )));
             }
-            (&Op::Scatter(axis, update), [base, indices, values], [target]) => {
+            (&Op::Scatter(axis, update), [base, indices, values, sources @ ..], [target]) => {
                 let transfer = update.binary().map_or(Transfer::Write, Transfer::Combine);
                 self.copy(base, target);
-                self.push(Step::Indexed(Indexed::new(transfer, axis, target, indices, values)));
+                self.push(Step::Indexed(Indexed::new(
+                    transfer,
+                    axis,
+                    [(target, Some(indices)), (values, sources.first())],
+                )));
             }
             (Op::Binary(_), [a, b], [sum]) => {
                 let ty = scope.graph.ty(node.result()).clone();

@@ -59,8 +59,9 @@ impl Placement {
                 _ if !atomic => {}
                 Work::Single(node) if node.op.is_control() => this.barrier = position + 1,
                 Work::Single(node) if matches!(node.op, Op::Gather(_) | Op::Scatter(..)) => {
-                    let checked = this.made[node.args[1].index()].map_or(0, |made| made + 1);
-                    this.barrier = this.barrier.max(checked);
+                    let indices = unit.reads.iter().skip(1).step_by(2);
+                    let checked = indices.filter_map(|indices| this.made[indices.index()]).max();
+                    this.barrier = this.barrier.max(checked.map_or(0, |made| made + 1));
                 }
                 // These check their operands before they write.
                 Work::Single(node) if fails(node) => this.barrier = position,
