@@ -51,7 +51,7 @@ fn train_step(net: &mut [Linear; 3], adam: &mut Adam) -> Tensor {
 
 fn main() -> Result<(), Box<dyn Error>> {
     seed(0);
-    let mut net = [Linear::new(2, HIDDEN), Linear::new(HIDDEN, HIDDEN), Linear::new(HIDDEN, 1)];
+    let mut net = [HIDDEN, HIDDEN, 1].map(Linear::new);
     let mut adam = Adam::new(0.0);
     for step in (0..STEPS).progress().with_finish(ProgressFinish::AndLeave) {
         adam.set_learning_rate(1e-2 * (1.0 - step as f64 / STEPS as f64));

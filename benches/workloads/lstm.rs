@@ -12,8 +12,8 @@ struct Lstm {
 }
 
 #[model]
-fn loss(net: &Lstm, #[shape(_, batch, _)] xs: &Tensor, ys: &Tensor) -> Tensor {
-    let mut state = net.cell.zero_state(batch);
+fn loss(net: &Lstm, xs: &Tensor, ys: &Tensor) -> Tensor {
+    let mut state = net.cell.zero_state(&xs.at(0));
     let mut hs = Stack::new();
     for x in scan(xs) {
         state = net.cell.forward(&x, &state);
@@ -36,10 +36,16 @@ pub struct Training {
 
 impl Training {
     pub fn new(data: &Data) -> Self {
-        let Linear { weight: weight_ih, bias: bias_ih } = linear(data, "in");
-        let weight_hh = tensor(&data.params["rec.w"]).t();
+        let [input, recurrent, bias] =
+            ["in.w", "rec.w", "in.b"].map(|name| tensor(&data.params[name]));
         // The cell has PyTorch's two biases, and the workload has one.
-        let cell = LstmCell { weight_ih, weight_hh, bias_hh: bias_ih.zeros_like(), bias_ih };
+        let cell = LstmCell {
+            weight_ih: input.t().into(),
+            weight_hh: recurrent.t().into(),
+            bias_hh: bias.zeros_like().into(),
+            bias_ih: bias.into(),
+            hidden: recurrent.dim(0),
+        };
         let [xs, ys] = ["x", "y"].map(|name| tensor(&data.inputs[name]));
         Self { net: Lstm { cell, out: linear(data, "out") }, adam: Adam::new(1e-3), xs, ys }
     }
@@ -53,9 +59,9 @@ impl Workload for Training {
     fn value_and_grad(&self) -> (f64, Arrays) {
         let (value, Lstm { cell, out }) = loss::value_and_grad(&self.net, &self.xs, &self.ys);
         let mut grads = export([
-            ("in.w", &cell.weight_ih.t()),
-            ("in.b", &cell.bias_ih),
-            ("rec.w", &cell.weight_hh.t()),
+            ("in.w", &cell.weight_ih.value().t()),
+            ("in.b", &cell.bias_ih.value()),
+            ("rec.w", &cell.weight_hh.value().t()),
         ]);
         grads.extend(export_linear("out", &out));
         (value.item(), grads)

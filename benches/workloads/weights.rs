@@ -18,7 +18,7 @@ pub fn tensor(array: &Array) -> Tensor {
 
 pub fn linear(data: &Data, name: &str) -> Linear {
     let [weight, bias] = ["w", "b"].map(|part| tensor(&data.params[&format!("{name}.{part}")]));
-    Linear { weight: weight.t(), bias }
+    Linear { outputs: bias.dim(0), weight: weight.t().into(), bias: Some(bias.into()) }
 }
 
 pub fn export<const N: usize>(tensors: [(&str, &Tensor); N]) -> Arrays {
@@ -31,5 +31,6 @@ pub fn export<const N: usize>(tensors: [(&str, &Tensor); N]) -> Arrays {
 }
 
 pub fn export_linear(name: &str, layer: &Linear) -> Arrays {
-    export([(&format!("{name}.w"), &layer.weight.t()), (&format!("{name}.b"), &layer.bias)])
+    let (weight, bias) = (layer.weight.value(), layer.bias.as_ref().expect("a bias").value());
+    export([(&format!("{name}.w"), &weight.t()), (&format!("{name}.b"), &bias)])
 }

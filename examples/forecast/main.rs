@@ -28,7 +28,7 @@ struct Forecaster {
 /// For each year of `series`, shaped `[years, batch, 1]`, a forecast of the next.
 #[model]
 fn forecast(net: &Forecaster, series: &Tensor) -> Tensor {
-    let mut state = net.cell.zero_state(series.dim(1));
+    let mut state = net.cell.zero_state(&series.at(0));
     let mut forecasts = Stack::new();
     for x in scan(series) {
         state = net.cell.forward(&x, &state);
@@ -54,7 +54,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let training = series.at(..split);
 
     seed(0);
-    let mut net = Forecaster { cell: LstmCell::new(1, HIDDEN), change: Linear::new(HIDDEN, 1) };
+    let mut net = Forecaster { cell: LstmCell::new(HIDDEN), change: Linear::new(1) };
     let mut adam = Adam::new(1e-2);
     let mut losses: Vec<f64> = Vec::new();
     for _ in (0..STEPS).progress().with_finish(ProgressFinish::AndLeave) {

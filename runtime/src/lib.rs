@@ -21,7 +21,7 @@ mod tree;
 pub use control::set_step_limit;
 pub use error::catch;
 pub use model::{Graph, set_cache_limit};
-pub use nn::{Linear, LstmCell, cross_entropy, mse_loss};
+pub use nn::*;
 pub use optim::Adam;
 pub use random::seed;
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
@@ -32,15 +32,15 @@ pub use tracewright_graph::{DType, Error, ErrorKind, Triangle};
 pub use tracewright_macros::{Tree, model};
 pub use transform::{Batch, Objective, Pullback};
 pub use transform::{checkpoint, grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
-pub use tree::Tree;
+pub use tree::{Param, State, Tree};
 
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::Window;
-    pub use crate::{Adam, DType, Linear, LstmCell, Stack, Tensor, Tree, Triangle};
+    pub use crate::{Adam, DType, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};
+    pub use crate::{Param, State, nn::*};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};
-    pub use crate::{cross_entropy, mse_loss};
 }
 
 /// Inside a [`#[model]`](macro@model), code that is compiled exactly as it is written.

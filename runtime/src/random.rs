@@ -47,3 +47,18 @@ pub(crate) fn next_key() -> Tensor {
     }
     key
 }
+
+/// Until it is dropped, this thread draws from another seed. Then it goes on where it left off.
+pub(crate) struct Detour(Generator);
+
+impl Detour {
+    pub fn start(seed: i64) -> Self {
+        Self(GENERATOR.replace(Generator { seed, draws: 0 }))
+    }
+}
+
+impl Drop for Detour {
+    fn drop(&mut self) {
+        GENERATOR.set(self.0);
+    }
+}

@@ -129,13 +129,14 @@ fn fails(kind: ErrorKind, message: &str, f: impl Fn(&Tensor) -> Tensor) {
 fn shape_errors_name_the_operation_the_shapes_and_the_line() {
     use ErrorKind::Shape;
     let (four, ints) = (Tensor::ones([4]), Tensor::arange(4));
+    let layer = Linear { weight: Tensor::ones([5, 4]).into(), ..Linear::new(5) };
     fails(Shape, "`add` cannot broadcast f32[2, 3] with f32[4]", |x| x + &four);
     fails(Shape, "`gt` cannot broadcast f32[2, 3] with f32[4]", |x| x.gt(&four));
     fails(Shape, "`logaddexp` cannot broadcast f32[2, 3] with f32[4]", |x| x.logaddexp(&four));
     fails(Shape, "`select` cannot broadcast bool[2, 3] with f32[4]", |x| x.gt(0).select(&four, 0));
     fails(Shape, "`matmul` cannot multiply f32[2, 3] by f32[2, 3]", |x| x.matmul(x));
     fails(Shape, "leading axes do not broadcast", |x| x.unsqueeze(1).matmul(Tensor::ones([4, 3, 1])));
-    fails(Shape, "`matmul` cannot multiply f32[2, 3] by f32[4, 5]", |x| Linear::new(4, 5).forward(x));
+    fails(Shape, "parameter of f32[5, 4], but its input calls for the shape [5, 3]", |x| layer.forward(x));
     fails(Shape, "`reshape` cannot arrange the 6 elements of f32[2, 3] as [4, -1]", |x| x.reshape([4, -1]));
     fails(Shape, "as [-1, -1]", |x| x.reshape([-1, -1]));
     fails(Shape, "`sum_axis`: axis -3 is out of range for f32[2, 3]", |x| x.sum_axis(-3));

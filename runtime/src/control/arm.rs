@@ -56,6 +56,7 @@ macro_rules! containers {
 
 containers! {
     [] (),
+    [] crate::Param,
     [T] Vec<T>,
     [T] Option<T>,
     [T] Box<T>,

@@ -9,7 +9,7 @@ use super::stretch::Jump;
 use super::variables::{Role, Saved, fill, tensors};
 use crate::Tensor;
 use crate::error::{OrRaise, refuse};
-use crate::trace::{self, Capture, Recording, Region};
+use crate::trace::{self, Capture, Recording, Region, Writes};
 use crate::tree::{Aspect, Outline};
 
 /// For each jump that may have been taken, whether it was. At most one was.
@@ -28,6 +28,7 @@ pub(super) struct Path {
     outcome: Outcome,
     /// What computes the outcome's traced tensors, if they are not from outside the branch.
     recording: Option<Recording>,
+    writes: Writes,
 }
 
 impl Outcome {
@@ -79,14 +80,21 @@ impl Outcome {
 impl Path {
     /// A path that computes nothing.
     pub fn skipping(outcome: Outcome) -> Self {
-        Self { outcome, recording: None }
+        Self { outcome, recording: None, writes: Writes::default() }
     }
 
     /// Ends `region`, in which the path was traced.
     #[track_caller]
     pub fn close(region: Region, outcome: Outcome) -> Self {
-        let traced: Vec<_> = outcome.tensors().into_iter().filter(Tensor::is_traced).collect();
-        Self { recording: Some(region.finish(&traced)), outcome }
+        let mut path = Self { outcome, recording: None, writes: region.take_writes() };
+        let traced: Vec<_> = path.results().into_iter().filter(Tensor::is_traced).collect();
+        path.recording = Some(region.finish(&traced));
+        path
+    }
+
+    /// The outcome's tensors, and then what was written to states.
+    fn results(&self) -> Vec<Tensor> {
+        [self.outcome.tensors(), self.writes.values.clone()].concat()
     }
 
     /// The path as an arm that gives each tensor that has a form, in that form.
@@ -120,14 +128,21 @@ impl Path {
 /// those of the variables.
 #[track_caller]
 pub(super) fn merge(condition: &Tensor, mut paths: [Path; 2], names: &[&str]) -> Outcome {
-    let own = paths.each_ref().map(|path| path.outcome.tensors());
+    let own = paths.each_ref().map(Path::results);
     let [Path { outcome: then, .. }, Path { outcome: otherwise, .. }] = &mut paths;
     then.pad(otherwise);
     otherwise.pad(then);
     let outline = then.outline(names);
     refuse_differences(then, otherwise, names);
 
-    let (ours, theirs) = (then.tensors(), otherwise.tensors());
+    let mut cells = paths[0].writes.cells.clone();
+    cells.extend(
+        paths[1].writes.cells.iter().filter(|c| !paths[0].writes.cells.contains(c)).cloned(),
+    );
+    let [ours, theirs] = paths.each_ref().map(|path| {
+        let states = cells.iter().map(|cell| path.writes.after(cell));
+        path.outcome.tensors().into_iter().chain(states).collect::<Vec<_>>()
+    });
     let mut labels = outline.tensor_paths();
     let (mut known, mut forms) = (Vec::new(), Vec::new());
     for (a, b) in ours.iter().zip(&theirs) {
@@ -147,7 +162,9 @@ pub(super) fn merge(condition: &Tensor, mut paths: [Path; 2], names: &[&str]) ->
         }
     }
     let [Path { mut outcome, .. }, _] = paths;
-    outcome.fill(known.into_iter().flatten().collect());
+    let mut results: Vec<_> = known.into_iter().flatten().collect();
+    trace::write_each(&cells, &mut results.split_off(results.len() - cells.len()).into_iter());
+    outcome.fill(results);
     outcome
 }
 

@@ -15,7 +15,7 @@ use super::stretch::{Departures, Jump, OwnTrace, Stretch, refuse_hidden_jump};
 use super::variables::{Role, Saved, fill, tensors};
 use crate::error::{OrRaise, catch, refuse};
 use crate::scan::{Ending, Route};
-use crate::trace::{self, Region};
+use crate::trace::{self, Cell, Region, Writes};
 use crate::tree::walk::{self, Reach};
 use crate::{Scan, Tensor, Tree};
 
@@ -32,6 +32,8 @@ pub struct Loop {
     number: usize,
     /// The jumps in the body that go to this loop, or past it.
     jumps: &'static [Jump],
+    /// The states that the body updates, which are the last carries.
+    cells: Vec<Cell>,
     /// The latest value of a `while`'s condition.
     condition: Option<Tensor>,
     result: Result<Departures, Error>,
@@ -55,6 +57,7 @@ struct Ended {
     outputs: Vec<Tensor>,
     variables: Vec<Saved>,
     jumps: Jumps,
+    writes: Writes,
 }
 
 impl Loop {
@@ -67,6 +70,7 @@ impl Loop {
             route: None,
             number,
             jumps,
+            cells: Vec::new(),
             condition: None,
             result: Ok(Departures::default()),
         }
@@ -118,7 +122,12 @@ impl Loop {
             return self.begin(State::new(names, pass.state.initial));
         };
         let forms = pass.state.revised(&pass.inputs, &ended.outputs);
-        if forms == pass.state.forms {
+        let same_cells = ended.writes.cells == self.cells;
+        if !same_cells && !self.cells.is_empty() {
+            refuse("a `State` that a loop's body makes cannot leave it; make it before the loop");
+        }
+        self.cells.clone_from(&ended.writes.cells);
+        if forms == pass.state.forms && same_cells {
             return self.record(pass, ended);
         }
         pass.state.adopt(forms, pass.body);
@@ -151,7 +160,7 @@ impl Loop {
         if self.condition.is_some() { "while" } else { "scan" }
     }
 
-    /// The jumps to outer loops. The last carries say which of them, if any, ended this one.
+    /// The jumps to outer loops. A carry for each says whether it ended this one.
     fn outward(&self) -> impl Iterator<Item = Jump> {
         let own = [Jump::Break(self.number), Jump::Continue(self.number)];
         self.jumps.iter().copied().filter(move |jump| !own.contains(jump))
@@ -166,6 +175,7 @@ impl Loop {
             inputs[i] = body.input(form.ty.clone()).with_weak(form.weak);
         }
         self.outward().for_each(|_| drop(body.input(Type::scalar(DType::Bool))));
+        self.cells.iter().for_each(|cell| cell.write(body.input_like(&cell.read())));
         let item = self.route().item(&body, &position);
         self.stretch.variables.values = state.initial.clone();
         fill(&mut self.stretch.variables.values, inputs.clone());
@@ -196,13 +206,14 @@ impl Loop {
             outputs: pass.state.outputs(&variables, self.keyword()),
             variables,
             jumps,
+            writes: pass.body.take_writes(),
         })
     }
 
     /// Adds the loop to the trace, and leaves its results for the variables.
     #[track_caller]
     fn record(&mut self, Pass { body, state, .. }: Pass, ended: Ended) {
-        let Ended { more, outputs, mut variables, jumps } = ended;
+        let Ended { more, outputs, mut variables, jumps, writes } = ended;
         let pairs = variables.iter_mut().zip(&state.initial);
         let (stacks, carried): (Vec<_>, Vec<_>) =
             pairs.partition(|(_, then)| then.role == Role::Empty);
@@ -217,19 +228,22 @@ impl Loop {
         let (mut results, flag) = (tensors(&state.initial), |jump| jumps.get(&jump).cloned());
         let mut next = state.converted(&outputs);
         next.extend(self.outward().map(|jump| flag(jump).unwrap_or(false.into())));
+        next.extend(writes.values);
         let body = body.finish(&Roles::new(more, next, entries).into_vec());
         state.check_widening(&body.graph, &outputs);
 
         let mut first = state.converted(&results);
         first.extend(self.outward().map(|_| Tensor::from(false)));
+        first.extend(self.cells.iter().map(Cell::read));
         let args = Roles::new(route.count.clone(), first, route.sequences().cloned().collect());
         let Roles { carries, sequences, .. } = body.repeat(route.span, args, route.memory);
         let mut carries = carries.into_iter();
         for ((i, form), last) in state.carries().zip(&mut carries) {
             results[i] = last.with_weak(form.weak);
         }
-        let taken = self.outward().zip(carries).filter(|(jump, _)| jumps.contains_key(jump));
+        let taken = self.outward().zip(&mut carries).filter(|(jump, _)| jumps.contains_key(jump));
         let departures = Departures { jumps: taken.collect(), certain: false };
+        trace::write_each(&self.cells, &mut carries);
         for stacked in sequences {
             results.push(route.arrange(stacked));
         }

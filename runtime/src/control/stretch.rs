@@ -15,7 +15,7 @@ use super::merge::{Jumps, Outcome, Path, any, merge};
 use super::variables::{Saved, Variables};
 use crate::Tensor;
 use crate::error::raise;
-use crate::trace::{self, Capture, Region};
+use crate::trace::{self, Capture, Region, Writes};
 use crate::transform::Program;
 
 /// A jump, with the number that the macro gave to its loop.
@@ -98,6 +98,8 @@ impl OwnTrace {
     #[track_caller]
     pub fn run(self, name: &'static str, mut results: Vec<Tensor>) -> Vec<Tensor> {
         let Some(region) = self.0 else { return results };
+        let Writes { cells, values } = region.take_writes();
+        results.extend(values);
         let traced: Vec<_> = results.iter().filter(|tensor| tensor.is_traced()).cloned().collect();
         let recording = region.finish(&traced);
         let args: Vec<_> = recording.captures.iter().map(Capture::supply).collect();
@@ -105,6 +107,7 @@ impl OwnTrace {
         for (result, value) in results.iter_mut().filter(|tensor| tensor.is_traced()).zip(values) {
             *result = value.with_weak(result.is_weak());
         }
+        trace::write_each(&cells, &mut results.split_off(results.len() - cells.len()).into_iter());
         results
     }
 }

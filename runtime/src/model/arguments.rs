@@ -8,8 +8,9 @@ use std::borrow::{Borrow, BorrowMut};
 use smallvec::SmallVec;
 
 use crate::Tensor;
+use crate::trace::Cell;
 use crate::tree::walk::{Reach, Visitor, Walk};
-use crate::tree::{AnyTree, Referent, Tree, walk_option};
+use crate::tree::{AnyTree, Referent, Tree, entries, walk_option};
 
 /// An argument of type `&T`.
 pub struct Shared<'a, T: Referent + ?Sized>(pub &'a T);
@@ -38,6 +39,13 @@ impl Slot<'_> {
             Self::Write(tree) => &**tree,
         }
     }
+}
+
+/// The cell of each state in the arguments that has a value.
+pub(super) fn cells(slots: &[Slot]) -> Vec<Cell> {
+    let mut cells = Vec::new();
+    slots.iter().for_each(|slot| entries::cells(slot.tree(), &mut cells));
+    cells
 }
 
 /// One argument, or a list of them.

@@ -154,7 +154,7 @@ mod tests {
     /// Adds a model that returns a constant of 100,000 bytes.
     fn add(cache: &mut Cache, word: u64) -> Weak<Entry> {
         let constant = Box::new(Tensor::zeros([25_000]));
-        let traced = Traced::new(Region::function(), &[], &[], constant);
+        let traced = Traced::new(Region::function(), &[], &[], &[], constant);
         let compiled = Compiled::new(traced, Lowering::Plain).unwrap();
         Arc::downgrade(&cache.insert(MODEL, &probe(word), compiled))
     }

@@ -4,12 +4,13 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::arguments::{Arguments, Slot, Slots};
+use super::arguments::{Arguments, Slot, Slots, cells};
 use super::cache::{self, Entry};
 use super::compiled::{Compiled, Lowering, Traced};
 use super::{Signature, churn};
 use crate::Tensor;
 use crate::error::{OrRaise, refuse};
+use crate::nn::Mode;
 use crate::trace::{self, Region};
 use crate::tree::walk::{self, Reach};
 use crate::tree::{AnyTree, Aspect, Outline, Probe, Tree};
@@ -82,7 +83,7 @@ fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
 
 fn probe<'a>(slots: &'a [Slot]) -> Probe<'a> {
     let mut probe = Probe::reusing(WORDS.take());
-    probe.words.push(LOWERING.get() as u64);
+    probe.words.push((Mode::current() as u64) << 8 | LOWERING.get() as u64);
     slots.iter().for_each(|slot| slot.tree().walk(&mut probe));
     probe
 }
@@ -162,6 +163,9 @@ fn try_trace<A: Arguments, R: Tree>(
     let region = Region::isolated();
     let mut owned = args.to_owned();
     let inputs = declare(&region, &mut owned);
+    let cells = cells(&slots(args));
+    let states: Vec<_> = cells.iter().map(|cell| region.input_like(&cell.read())).collect();
+    trace::write_each(&cells, &mut states.iter().cloned());
     let result = Box::new(body(&mut owned));
     let mut written = Vec::new();
     A::written(&mut owned, &mut written);
@@ -170,7 +174,13 @@ fn try_trace<A: Arguments, R: Tree>(
         return None;
     }
     let after = after(signature, &slots, inputs.clone(), &written);
-    Some(Traced::new(region, &inputs, &after, result))
+    Some(Traced::new(
+        region,
+        &inputs,
+        &after,
+        &cells.into_iter().zip(states).collect::<Vec<_>>(),
+        result,
+    ))
 }
 
 /// Replaces each tensor of `owned` with an input of `region`, and returns the inputs.

@@ -34,7 +34,9 @@ pub(super) fn note(model: TypeId, signature: &Signature, arguments: Outline) -> 
         Aspect::Tensor => {
             "pad it to a few fixed shapes, and give the true length to `scan(..).take`"
         }
-        Aspect::Structure => "keep its structure fixed, or stack its entries into one `Tensor`",
+        Aspect::Structure | Aspect::Identity => {
+            "keep its structure fixed, or stack its entries into one `Tensor`"
+        }
     };
     (*count == TOLERATED).then(|| {
         format!(

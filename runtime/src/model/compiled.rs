@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 use tracewright_backend::{Access, Array, Call, Plan, evaluate};
 use tracewright_graph::{Error, Graph, Scalar, optimise};
 
-use super::arguments::Slot;
-use crate::error::OrRaise;
+use super::arguments::{Slot, cells};
+use crate::error::{OrRaise, refuse};
 use crate::tensor::value::Value;
-use crate::trace::{Capture, Recording, Region};
-use crate::tree::AnyTree;
+use crate::trace::{Capture, Cell, Recording, Region, Suspension};
 use crate::tree::walk::{self, Reach, Walk};
+use crate::tree::{AnyTree, entries};
 use crate::{Tensor, random};
 
 /// How a graph is run.
@@ -35,28 +35,46 @@ enum Effect {
 struct Binding {
     /// One for each tensor of the arguments. These are the graph's first inputs.
     effects: Vec<Effect>,
+    /// Whether it updates each state of the arguments. These are the graph's next inputs.
+    states: Vec<bool>,
+    /// Whether the result holds states.
+    returns_states: bool,
     /// The graph's other inputs.
     captures: Vec<Capture>,
     /// The result, with a number in place of each tensor that is weak if the tensor is.
     result: Box<dyn AnyTree>,
 }
 
-/// A model as traced. Its graph gives the result's tensors, then the replacements, then the updates.
+/// A model as traced. Its graph gives the result's tensors and states, the new values of the
+/// arguments' states, the replacements, and last the updates.
 pub(super) struct Traced {
     pub graph: Graph,
     binding: Binding,
 }
 
 impl Traced {
-    /// Ends `region`, in which the tensors `before` became `after`.
+    /// Ends `region`, in which the tensors `before` became `after`. Each of `states` is a cell of
+    /// the arguments, with the input that stands for it.
     #[track_caller]
     pub fn new(
         region: Region,
         before: &[Tensor],
         after: &[Tensor],
-        mut result: Box<dyn AnyTree>,
+        states: &[(Cell, Tensor)],
+        result: Box<dyn AnyTree>,
     ) -> Self {
         let mut outputs = walk::tensors(&*result, Reach::All);
+        let (writes, returned) = (region.take_writes(), cells_of(&*result));
+        let is_known = |cell| returned.contains(cell) || states.iter().any(|(own, _)| own == cell);
+        if !writes.cells.iter().all(is_known) {
+            refuse("a model can only update a `State` that is among its arguments; pass it in");
+        }
+        outputs.extend(returned.iter().map(|cell| writes.after(cell)));
+        let output_if_changed = |(cell, old): &(Cell, Tensor)| {
+            let new = Some(writes.after(cell)).filter(|new| !new.is(old));
+            new.map(|new| outputs.push(new)).is_some()
+        };
+        let states = states.iter().map(output_if_changed).collect();
         let (mut effects, mut updates) = (Vec::new(), Vec::new());
         for (old, new) in before.iter().zip(after) {
             effects.push(if new.is(old) {
@@ -71,11 +89,20 @@ impl Traced {
         }
         outputs.extend(updates);
         let Recording { graph, captures } = region.finish(&outputs);
+        // Outside a trace, a duplicate shares nothing with the arguments.
+        let _untraced = Suspension::start();
+        let (mut result, returns_states) = (result.duplicate_boxed(), !returned.is_empty());
         result.walk_mut(Reach::All, &mut |tensor| {
             *tensor = Tensor::from_weak(Scalar::Int(0)).with_weak(tensor.is_weak());
         });
-        Self { graph, binding: Binding { effects, captures, result } }
+        Self { graph, binding: Binding { effects, states, returns_states, captures, result } }
     }
+}
+
+fn cells_of(tree: &dyn Walk) -> Vec<Cell> {
+    let mut cells = Vec::new();
+    entries::cells(tree, &mut cells);
+    cells
 }
 
 enum Program {
@@ -126,9 +153,11 @@ impl Compiled {
     /// Runs the model called `name`. If it fails, no argument has changed.
     #[track_caller]
     pub fn run(&self, name: &str, slots: &mut [Slot], result: &mut dyn Walk) {
+        let cells = if self.binding.states.is_empty() { Vec::new() } else { cells(slots) };
+        let states: Vec<_> = cells.iter().map(Cell::read).collect();
         let outputs = match &self.program {
-            Program::Tuned(plan) => self.binding.call(plan.call(), name, slots),
-            Program::Plain(graph) => self.binding.evaluate(graph, name, slots),
+            Program::Tuned(plan) => self.binding.call(plan.call(), name, slots, &states),
+            Program::Plain(graph) => self.binding.evaluate(graph, name, slots, &states),
         };
         let mut outputs = outputs.or_raise().into_iter();
         let output = |outputs: &mut smallvec::IntoIter<_>, weak| {
@@ -136,6 +165,11 @@ impl Compiled {
         };
         result.walk_mut(Reach::All, &mut |tensor| *tensor = output(&mut outputs, tensor.is_weak()));
         if outputs.len() > 0 {
+            let returned = if self.binding.returns_states { cells_of(result) } else { Vec::new() };
+            let updated = cells.iter().zip(&self.binding.states).filter(|(_, updated)| **updated);
+            for cell in returned.iter().chain(updated.map(|(cell, _)| cell)) {
+                cell.store(output(&mut outputs, false));
+            }
             self.binding.for_each_written(slots, &mut |effect, tensor| {
                 if let Effect::Replaces { weak } = effect {
                     *tensor = output(&mut outputs, weak);
@@ -168,7 +202,13 @@ pub(crate) fn bind_captures<'a>(call: &mut Call<'a>, captures: &'a [Capture]) {
 }
 
 impl Binding {
-    fn call<'a>(&'a self, mut call: Call<'a>, name: &str, slots: &'a mut [Slot]) -> Outputs {
+    fn call<'a>(
+        &'a self,
+        mut call: Call<'a>,
+        name: &str,
+        slots: &'a mut [Slot],
+        states: &'a [Tensor],
+    ) -> Outputs {
         let mut effects = self.effects.iter();
         for slot in slots {
             match slot {
@@ -184,14 +224,22 @@ impl Binding {
                 }
             }
         }
+        states.iter().for_each(|state| read(&mut call, state));
         bind_captures(&mut call, &self.captures);
         call.run()
     }
 
     #[track_caller]
-    fn evaluate(&self, graph: &Graph, name: &str, slots: &mut [Slot]) -> Outputs {
+    fn evaluate(
+        &self,
+        graph: &Graph,
+        name: &str,
+        slots: &mut [Slot],
+        states: &[Tensor],
+    ) -> Outputs {
         let tensors = slots.iter().flat_map(|slot| walk::tensors(slot.tree(), Reach::All));
-        let tensors = tensors.chain(self.captures.iter().map(Capture::supply));
+        let tensors =
+            tensors.chain(states.iter().cloned()).chain(self.captures.iter().map(Capture::supply));
         let inputs: Vec<_> = tensors.map(|tensor| tensor.to_array(name)).collect();
         let mut outputs = evaluate(graph, &inputs)?;
         let updates = self.effects.iter().filter(|&&effect| effect == Effect::Updates).count();

@@ -1,33 +1,52 @@
 //! The fully connected layer.
 
-use super::initial;
-use crate::{Tensor, Tree};
+use tracewright_graph::ErrorKind;
+
+use crate::tensor::fail;
+use crate::{Init, Param, Tensor, Tree};
 
 /// The affine map `x · weightᵀ + bias`.
 ///
 /// ```
 /// # use tracewright::prelude::*;
-/// let layer = Linear::new(3, 2);
+/// let layer = Linear::new(2);
 /// assert_eq!(layer.forward(&Tensor::randn([8, 3])).shape(), [8, 2]);
+/// assert_eq!(layer.weight.value().shape(), [2, 3]);
 /// ```
 #[derive(Tree, Clone, Debug)]
 pub struct Linear {
     /// Of shape `[outputs, inputs]`.
-    pub weight: Tensor,
+    pub weight: Param,
     /// Of shape `[outputs]`.
-    pub bias: Tensor,
+    pub bias: Option<Param>,
+    /// The extent of the result's last axis.
+    pub outputs: usize,
 }
 
 impl Linear {
-    /// A layer whose f32 parameters are uniform within `1 / sqrt(inputs)` of zero.
+    /// A layer whose parameters start uniform within `1 / sqrt(inputs)` of zero.
     #[track_caller]
-    pub fn new(inputs: usize, outputs: usize) -> Self {
-        Self { weight: initial(&[outputs, inputs], inputs), bias: initial(&[outputs], inputs) }
+    pub fn new(outputs: usize) -> Self {
+        Self { weight: Param::new(), bias: Some(Param::new()), outputs }
+    }
+
+    /// Leaves out the bias.
+    #[must_use]
+    pub fn no_bias(self) -> Self {
+        Self { bias: None, ..self }
     }
 
     /// Maps `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        x.matmul(self.weight.t()) + &self.bias
+        let Some(&inputs) = x.shape().last() else {
+            fail(ErrorKind::Shape, format!("`Linear` needs [.., inputs], but got {}", x.ty()))
+        };
+        let init = Init::for_fan(inputs);
+        let y = x.matmul(self.weight.get_or_init([self.outputs, inputs], x.dtype(), init).t());
+        match &self.bias {
+            Some(bias) => y + bias.get_or_init([self.outputs], x.dtype(), init),
+            None => y,
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::error::OrRaise;
 use crate::model::{Mutable, Shared, Signature, call_on_owned};
 use crate::tree::walk::{self, Reach, Walk};
 use crate::tree::{Deferred, check_alike, is_float};
-use crate::{DType, Tensor, Tree, trace, value_and_grad};
+use crate::{DType, Tensor, Tree, trace};
 
 /// Adam (Kingma and Ba, 2015), with PyTorch's defaults and update rule.
 ///
@@ -97,7 +97,9 @@ impl Adam {
     /// [`grad`](crate::grad), that is a float scalar or a tuple that starts with one.
     #[track_caller]
     pub fn minimize<T: Tree, Y: Tree>(&mut self, parameters: &mut T, loss: impl Fn(&T) -> Y) -> Y {
-        let (value, gradients) = value_and_grad(loss, parameters);
+        let caller = Location::caller();
+        let (value, gradients) = crate::nn::Mode::Training
+            .by_default(|| crate::transform::value_and_grad_at(caller, loss, parameters));
         self.update(parameters, &gradients);
         value
     }

@@ -41,6 +41,7 @@ use route::{Itinerary, Turn};
 /// let value = horner(&Tensor::from([1.0, 2.0, 3.0]), &Tensor::from(10.0));
 /// assert_eq!(value.item::<f64>(), 321.0);
 /// ```
+#[track_caller]
 pub fn scan<S: Sequence>(sequence: S) -> Scan<S::Item> {
     let mut columns = Vec::new();
     let item = sequence.columns(&mut columns);

@@ -19,6 +19,7 @@ pub trait Sequence {
 
     /// Lists the source of each leaf of an item, and returns a tree of an item's structure.
     #[doc(hidden)]
+    #[track_caller]
     fn columns(self, columns: &mut Vec<Column>) -> Self::Item;
 }
 
@@ -26,6 +27,7 @@ impl<T: Tree> Sequence for &T {
     type Item = T;
 
     fn columns(self, columns: &mut Vec<Column>) -> T {
+        crate::tree::entries::check_divisible("scan", self);
         walk::for_each(self, Reach::Leaves, |leaf| columns.push(Column::Entries(leaf.clone())));
         T::duplicate(self)
     }

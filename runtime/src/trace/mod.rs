@@ -3,6 +3,7 @@
 //! A trace starts with its first [`Region`] and ends with it. Until then every tensor operation on
 //! the thread adds a node instead of running.
 
+mod cell;
 mod region;
 mod scope;
 
@@ -14,6 +15,7 @@ use smallvec::SmallVec;
 use tracewright_backend::Array;
 use tracewright_graph::{Builder, DType, Error, Graph, Op, Scalar, Type, Var};
 
+pub(crate) use cell::{Cell, Writes, write_each};
 pub(crate) use region::{Capture, Memory, Recording, Region};
 pub use scope::Scope;
 pub(crate) use scope::origin;
@@ -38,6 +40,7 @@ struct Trace {
     draws: i64,
     /// The position of each open loop or batch, outermost first.
     positions: Vec<Tensor>,
+    log: cell::Log,
 }
 
 impl Trace {
@@ -72,6 +75,21 @@ impl Trace {
 #[inline]
 pub(crate) fn is_active() -> bool {
     TRACE.with_borrow(Option::is_some)
+}
+
+/// Sets the active trace aside until it is dropped, so that operations run at once.
+pub(crate) struct Suspension(Option<Trace>);
+
+impl Suspension {
+    pub fn start() -> Self {
+        Self(TRACE.take())
+    }
+}
+
+impl Drop for Suspension {
+    fn drop(&mut self) {
+        TRACE.set(self.0.take());
+    }
 }
 
 /// Works on the active trace, with the caller's line as the origin of new nodes and of errors.

@@ -4,7 +4,8 @@ use std::marker::PhantomData;
 
 use tracewright_graph::{Body, DType, Error, Graph, RegionKind, Roles, Span, Type};
 
-use super::{TRACE, Trace, with};
+use super::{TRACE, Trace, Writes, with};
+use crate::error::refuse;
 use crate::{Tensor, control, random};
 
 /// An input that a recording found for itself.
@@ -48,6 +49,8 @@ pub(crate) struct Region {
     /// How many regions, and how many loops, are open around it.
     depth: usize,
     loops: usize,
+    /// How many writes had been logged when it opened.
+    writes: usize,
     /// The trace to go back to when this one ends.
     suspended: Option<Box<Trace>>,
     this_thread: PhantomData<*const ()>,
@@ -92,7 +95,13 @@ impl Region {
             let trace = trace.get_or_insert_default();
             let (depth, loops) = (trace.builder.depth(), trace.positions.len());
             trace.builder.open(kind);
-            Self { depth, loops, suspended: None, this_thread: PhantomData }
+            Self {
+                depth,
+                loops,
+                writes: trace.log.len(),
+                suspended: None,
+                this_thread: PhantomData,
+            }
         })
     }
 
@@ -106,9 +115,17 @@ impl Region {
         self.input(tensor.ty().clone()).with_weak(tensor.is_weak())
     }
 
-    /// Ends the region.
+    /// Takes over what the region has written to cells, which then have their old values again.
+    pub fn take_writes(&self) -> Writes {
+        with(|trace| Ok(trace.log.take_after(self.writes)))
+    }
+
+    /// Ends the region. It is an error if it has writes that were not taken.
     #[track_caller]
     pub fn finish(self, outputs: &[Tensor]) -> Recording {
+        if !self.take_writes().cells.is_empty() {
+            refuse("this function cannot update a `State`; freeze it, or use `evaluation(|| ..)`");
+        }
         with(|trace| {
             let outputs = trace.vars(outputs)?;
             let body = trace.builder.close(&outputs)?;
@@ -153,6 +170,7 @@ impl Drop for Region {
             Some(trace) if self.depth > 0 => {
                 trace.builder.abandon(self.depth);
                 trace.positions.truncate(self.loops);
+                trace.log.take_after(self.writes);
             }
             _ => *trace = self.suspended.take().map(|trace| *trace),
         });

@@ -1,6 +1,6 @@
 //! Recomputation in place of saved values.
 
-use super::recorded::{Recorded, fill_result};
+use super::recorded::Recorded;
 use crate::{Tree, trace};
 
 /// The result of `f`. A backward pass runs `f` again, and saves nothing that was computed in it.
@@ -20,8 +20,9 @@ pub fn checkpoint<Y: Tree>(f: impl Fn() -> Y) -> Y {
     if !trace::is_active() {
         return f();
     }
-    let (Recorded { program, args, .. }, mut y) = Recorded::new(|()| f(), &());
-    let outputs = trace::inline(&tracewright_graph::checkpoint(&program.graph), &args);
-    fill_result(&mut y, &mut outputs.into_iter());
+    let (recorded, mut y) = Recorded::new(|()| f(), &());
+    let outputs =
+        trace::inline(&tracewright_graph::checkpoint(&recorded.program.graph), &recorded.args);
+    recorded.deliver(&mut y, &mut outputs.into_iter());
     y
 }

@@ -4,16 +4,17 @@ use std::panic::Location;
 
 use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient};
 
-use super::recorded::{Recorded, fill_result};
+use super::recorded::Recorded;
 use super::tangents;
 use crate::error::OrRaise;
-use crate::tree::walk::Reach;
-use crate::{Tree, trace};
+use crate::tree::{entries, is_float};
+use crate::{Tensor, Tree, trace};
 
 /// The gradient of `f` at `x`, as a tree like `x`.
 ///
 /// `f` returns a float scalar, or a tuple that starts with one. It may capture tensors, and may
 /// itself take gradients. Leaves of `x` that are not floats get zeros, but some leaf must be one.
+/// A frozen parameter gets the plain number 0.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -53,7 +54,9 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
     f: F,
     x: &X,
 ) -> (Y, X) {
-    let (recorded, mut y) = Recorded::new(f, x);
+    let (mut recorded, mut y) = Recorded::for_derivative(f, x);
+    let trained = entries::trained(x);
+    recorded.marked[..trained.len()].copy_from_slice(&trained);
     let origin = Origin { location: Some(caller), ..trace::origin() };
     check_argument(&recorded.marked)
         .and_then(|()| check_loss(&recorded.program.graph))
@@ -61,15 +64,18 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
         .or_raise();
     let mut outputs =
         recorded.run("grad", |graph, wrt, args| trace::inline(&gradient(graph, wrt), args));
-    let mut gradient = x.duplicate();
-    fill_result(&mut y, &mut outputs);
-    tangents::fill(&mut gradient, Reach::Leaves, &mut outputs);
+    recorded.deliver(&mut y, &mut outputs);
+    let mut trained = trained.into_iter();
+    let gradient = x.map(|leaf| match trained.next() {
+        Some(true) => outputs.next().expect("a gradient for each").with_weak(leaf.is_weak()),
+        _ if is_float(leaf) => Tensor::from(0.0),
+        _ => tangents::zeros_like(leaf).with_weak(leaf.is_weak()),
+    });
     (y, gradient)
 }
 
 pub(super) fn check_argument(wrt: &[bool]) -> Result<(), Error> {
-    let message =
-        "the argument has no float to differentiate; write `3.0` and not `3`, or use `cast`";
+    let message = "the argument has no float to differentiate; write `3.0` and not `3`, or use `cast`, or `unfreeze` a parameter";
     if wrt.contains(&true) { Ok(()) } else { Err(Error::new(ErrorKind::DType, message)) }
 }
 

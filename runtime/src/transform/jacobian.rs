@@ -32,14 +32,19 @@ pub fn jacobian<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> Tensor {
         let y = f(x);
         (y.flatten(), axes(&y))
     };
-    let (recorded, (_, rows)) = Recorded::new(flattened, x);
+    let (recorded, (_, rows)) = Recorded::for_derivative(flattened, x);
     check_argument(&recorded.marked).or_raise();
     let (Some(rows), Some(columns)) = (rows, axes(x)) else {
         let message = "`jacobian` needs a result with a float to differentiate; use `cast`";
         raise(Error::new(ErrorKind::DType, message));
     };
-    let mut outputs = recorded.run("jacobian", |graph, wrt, args| vec![matrix(graph, wrt, args)]);
-    outputs.next().expect("the matrix").reshape([rows, columns].concat())
+    let mut outputs = recorded.run("jacobian", |graph, wrt, args| {
+        let updates = if graph.outputs().len() > 1 { trace::inline(graph, args) } else { vec![] };
+        [matrix(graph, wrt, args)].into_iter().chain(updates.into_iter().skip(1)).collect()
+    });
+    let matrix = outputs.next().expect("the matrix");
+    recorded.deliver(&mut (), &mut outputs);
+    matrix.reshape([rows, columns].concat())
 }
 
 /// The second derivatives of the float scalar `f(x)`: the [`jacobian`] of its [`grad`].
@@ -54,7 +59,7 @@ pub fn jacobian<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> Tensor {
 #[track_caller]
 pub fn hessian<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> Tensor {
     let caller = Location::caller();
-    jacobian(|x| value_and_grad_at(caller, &f, x).1, x)
+    jacobian(|x| tangents::dense(&value_and_grad_at(caller, &f, x).1, x), x)
 }
 
 /// The axes that `tree` gives a Jacobian, if it has a float leaf.
@@ -65,7 +70,7 @@ fn axes<T: Tree>(tree: &T) -> Option<Vec<usize>> {
     Some(tensor.map_or(vec![elements], |tensor| tensor.shape().into()))
 }
 
-/// The Jacobian of `graph`, which returns one vector, for the elements of the `args` in `wrt`.
+/// The Jacobian of `graph`, whose first output is a vector, for the elements of the `args` in `wrt`.
 ///
 /// The graph's random draws are already fixed, so all rows and columns see the same ones.
 fn matrix(graph: &Graph, wrt: &[bool], args: &[Tensor]) -> Tensor {

@@ -1,7 +1,7 @@
 //! Jacobian-vector products: forward mode.
 
 use super::grad::check_argument;
-use super::recorded::{Recorded, fill_result};
+use super::recorded::Recorded;
 use super::tangents;
 use crate::error::OrRaise;
 use crate::tree::walk::Reach;
@@ -22,12 +22,12 @@ use crate::{Tree, trace};
 #[track_caller]
 pub fn jvp<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X, tangent: &X) -> (Y, Y) {
     tangents::check("jvp", "tangent", x, tangent).or_raise();
-    let (mut recorded, mut y) = Recorded::new(f, x);
+    let (mut recorded, mut y) = Recorded::for_derivative(f, x);
     check_argument(&recorded.marked).or_raise();
     recorded.args.extend(tangents::fitted(x, tangent));
     let mut outputs = recorded
         .run("jvp", |graph, wrt, args| trace::inline(&tracewright_graph::jvp(graph, wrt), args));
-    fill_result(&mut y, &mut outputs);
+    recorded.deliver(&mut y, &mut outputs);
     let mut dy = y.duplicate();
     tangents::fill(&mut dy, Reach::All, &mut outputs);
     // As in a gradient, skipped fields keep their values.

@@ -49,11 +49,21 @@ impl<X: Tree> Objective<X> {
     /// parts of `like` that are not float leaves.
     #[track_caller]
     pub fn new<Y: Tree>(like: &X, f: impl Fn(&X) -> Y) -> Self {
-        let floats = walk::tensors(like, Reach::Leaves).into_iter().filter(is_float);
-        let dim = floats.map(|leaf| leaf.elements()).sum();
+        let size = || {
+            let floats = walk::tensors(like, Reach::Leaves).into_iter().filter(is_float);
+            floats.map(|leaf| leaf.elements()).sum()
+        };
+        let dim = size();
         let region = Region::isolated();
         let [point, ..] = [dim, dim, 1].map(|len| region.input(Type::new(DType::F64, [len])));
-        let (y, gradient) = value_and_grad(f, &tangents::unflatten_as(like, &point));
+        let x = tangents::unflatten_as(like, &point);
+        let (y, gradient) = value_and_grad(&f, &x);
+        if size() != dim {
+            // `f` has created parameters, which a point must hold too.
+            drop(region);
+            return Self::new(like, f);
+        }
+        let gradient = tangents::dense(&gradient, &x);
         let value = walk::tensors(&y, Reach::All)[0].cast(DType::F64).unsqueeze(0);
         let recording = region.finish(&[gradient.cast(DType::F64).flatten(), value]);
         Self { like: Arc::new(like.duplicate()), flat: Arc::new(Flat::new(recording, dim)) }

@@ -8,7 +8,8 @@ use rustc_hash::FxHasher;
 use tracewright_graph::Graph;
 
 use crate::model::{Shared, Signature, call_on_owned};
-use crate::trace::{self, Capture, Recording, Region};
+use crate::nn::Mode;
+use crate::trace::{self, Capture, Cell, Recording, Region, Writes};
 use crate::tree::is_float;
 use crate::tree::walk::{self, Host, Reach, Visitor, Walk};
 use crate::{Tensor, Tree};
@@ -74,27 +75,62 @@ pub(super) struct Recorded {
     pub args: Vec<Tensor>,
     /// Which of the graph's inputs the transform is for.
     pub marked: Vec<bool>,
+    /// The states that it updates. Their new values follow the result among the graph's outputs.
+    pub cells: Vec<Cell>,
 }
 
 impl Recorded {
     /// Marks the float leaves of `x`. Also returns the closure's result, whose tensors are only good
     /// for their types.
     #[track_caller]
-    pub fn new<X: Tree, Y: Tree>(f: impl FnOnce(&X) -> Y, x: &X) -> (Self, Y) {
-        let region = Region::function();
-        let y = f(&x.map(|leaf| region.input_like(leaf)));
-        (Self::finish(region, x, &y, is_float), y)
+    pub fn new<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> (Self, Y) {
+        loop {
+            let (region, mut inputs) = (Region::function(), 0);
+            let y = f(&x.map(|leaf| {
+                inputs += 1;
+                region.input_like(leaf)
+            }));
+            // A leaf that `f` has just created is no input of this recording.
+            if walk::tensors(x, Reach::Leaves).len() == inputs {
+                return (Self::finish(region, x, &y, is_float), y);
+            }
+        }
+    }
+
+    /// [`new`](Self::new), for a closure that will be differentiated.
+    #[track_caller]
+    pub fn for_derivative<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> (Self, Y) {
+        Self::new(|x| Mode::Ambiguous.by_default(|| f(x)), x)
     }
 
     /// Ends `region`, in which inputs for the leaves of `x` gave `y`.
     #[track_caller]
     pub fn finish(region: Region, x: &dyn Walk, y: &dyn Walk, mark: fn(&Tensor) -> bool) -> Self {
-        let Recording { graph, captures } = region.finish(&walk::tensors(y, Reach::All));
+        let Writes { cells, values } = region.take_writes();
+        let Recording { graph, captures } =
+            region.finish(&[walk::tensors(y, Reach::All), values].concat());
         let mut args = walk::tensors(x, Reach::Leaves);
         let mut marked: Vec<bool> = args.iter().map(mark).collect();
         args.extend(captures.iter().map(Capture::supply));
         marked.resize(args.len(), false);
-        Self { program: Program::new(graph), args, marked }
+        Self { program: Program::new(graph), args, marked, cells }
+    }
+
+    /// Takes the graph's own outputs from `outputs`: the result `y`, and the updates of states.
+    pub fn deliver(&self, y: &mut dyn Walk, outputs: &mut dyn Iterator<Item = Tensor>) {
+        fill_result(y, outputs);
+        trace::write_each(&self.cells, outputs);
+    }
+
+    /// Refuses a closure that updates a state, which `place` cannot do.
+    #[track_caller]
+    pub fn refuse_updates(&self, place: &str) {
+        if !self.cells.is_empty() {
+            crate::error::refuse(format!(
+                "a `State` cannot be updated inside {place}; update it outside, or keep a layer \
+                 such as batch norm from doing so with `freeze` or `evaluation(|| ..)`"
+            ));
+        }
     }
 
     /// Runs what `transform` records from the graph, the marks and the arguments. It must capture

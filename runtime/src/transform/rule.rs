@@ -58,6 +58,7 @@ pub fn call_with_rule<A: Arguments, R: Tree, G: Tree, F: Fn(A::Lent<'_>) -> R>(
             (body(A::lend(&mut owned.duplicate())), wrt)
         };
         let (mut forward, (mut result, wrt)) = Recorded::new(forward, owned);
+        forward.refuse_updates("a model that has a `vjp` rule");
         forward.marked = wrt;
 
         let backward = |(owned, outputs, cotangents): &(A::Owned, Vec<Tensor>, Vec<Tensor>)| {
@@ -77,6 +78,7 @@ pub fn call_with_rule<A: Arguments, R: Tree, G: Tree, F: Fn(A::Lent<'_>) -> R>(
         let cotangents = outputs.iter().filter(|y| is_float(y)).cloned().collect();
         let inputs = (A::Owned::duplicate(owned), outputs, cotangents);
         let (backward, _) = Recorded::new(backward, &inputs);
+        backward.refuse_updates("a `vjp` rule");
         let seeds = inputs.1.len() + inputs.2.len();
         fill_result(&mut result, &mut apply(forward, &backward, seeds).into_iter());
         result
@@ -86,7 +88,7 @@ pub fn call_with_rule<A: Arguments, R: Tree, G: Tree, F: Fn(A::Lent<'_>) -> R>(
 /// Records `forward` with the rule `backward`, which takes the same leaves, then `seeds` outputs
 /// and cotangents, and then captures of its own.
 fn apply(forward: Recorded, backward: &Recorded, seeds: usize) -> Vec<Tensor> {
-    let Recorded { program, args, marked: mut wrt } = forward;
+    let Recorded { program, args, marked: mut wrt, .. } = forward;
     let (leaves, own) = (wrt.len(), args.len());
     let (seeds, captures) = backward.args[leaves..].split_at(seeds);
     // A rule can read only what its function takes, so both graphs take what either captured.

@@ -60,3 +60,9 @@ pub(super) fn unflatten_as<T: Tree>(tree: &T, flat: &Tensor) -> T {
         false => old.clone(),
     })
 }
+
+/// `gradient`, with zeros of the leaf's own type in `x` where a frozen leaf has a plain number.
+#[track_caller]
+pub(super) fn dense<T: Tree>(gradient: &T, x: &T) -> T {
+    gradient.zip_map(x, |g, x| if g.ty() == x.ty() { g.clone() } else { zeros_like(x) })
+}

@@ -2,7 +2,7 @@
 
 use tracewright_graph::{Residuals, Vjp};
 
-use super::recorded::{Program, Recorded, fill_result};
+use super::recorded::{Program, Recorded};
 use super::tangents::{self, zeros_like};
 use crate::error::raise;
 use crate::model::{Shared, Signature, call_on_owned};
@@ -48,24 +48,28 @@ impl<Y: Tree, X: Tree> Linearised<Y, X> {
     /// Runs `f`, whose second result passes through.
     #[track_caller]
     pub fn new<Rest: Tree>(f: impl Fn(&X) -> (Y, Rest), x: &X) -> (Y, Rest, Self) {
-        let (Recorded { program, args, marked: wrt }, mut results) = Recorded::new(f, x);
+        let (recorded, mut results) = Recorded::for_derivative(f, x);
+        let Recorded { program, args, marked: wrt, cells } = &recorded;
         let parameters = &["closure", "inputs", "argument"];
         let signature = Signature { owner: None, name: "vjp", parameters };
-        let arguments = (Shared(&program), (Shared(&args), Shared(&wrt)));
+        let arguments = (Shared(program), (Shared(args), Shared(wrt)));
         let (outputs, backward) = call_on_owned(&signature, arguments, |(program, (args, wrt))| {
             let Vjp { forward, backward } =
                 tracewright_graph::vjp(&program.graph, wrt, Residuals::Tensors);
             (trace::inline(&forward, args), Program::new(backward))
         });
         let mut outputs = outputs.into_iter();
-        fill_result(&mut results, &mut outputs);
+        recorded.deliver(&mut results, &mut outputs);
         let (y, rest) = results;
         let linearised = Self {
             backward,
             residuals: outputs.collect(),
             x: x.duplicate(),
             y: y.duplicate(),
-            rest: walk::tensors(&rest, Reach::All),
+            rest: walk::tensors(&rest, Reach::All)
+                .into_iter()
+                .chain(cells.iter().map(trace::Cell::read))
+                .collect(),
         };
         (y, rest, linearised)
     }

@@ -41,6 +41,7 @@ pub trait Batch<F, Y> {
 
 impl<X: Tree, Y: Tree, F: Fn(&X) -> Y> Batch<F, Y> for &X {
     fn map_lanes(self, f: F) -> Y {
+        crate::tree::entries::check_divisible("vmap", self);
         let lanes = count_lanes(self).or_raise();
         let (region, _) = Region::lane();
         let entry = |leaf: &Tensor| region.input(Type::new(leaf.dtype(), &leaf.shape()[1..]));
@@ -74,6 +75,7 @@ tuples! {
 #[track_caller]
 fn run(region: Region, lanes: usize, batch: &dyn Walk, y: &dyn Walk) -> std::vec::IntoIter<Tensor> {
     let mut recorded = Recorded::finish(region, batch, y, |_| true);
+    recorded.refuse_updates("`vmap`, whose lanes would disagree");
     recorded.args.insert(0, Tensor::arange(lanes));
     recorded.marked.insert(0, true);
     recorded.run("vmap", |graph, batched, args| {

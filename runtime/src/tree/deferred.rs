@@ -20,6 +20,15 @@ impl<T: Tree + Clone> Deferred<T> {
         Self(Arc::default())
     }
 
+    pub fn get(&self) -> Option<&T> {
+        self.0.get()
+    }
+
+    /// Sets the value, unless there is one.
+    pub fn create(&self, value: T) {
+        self.0.get_or_init(|| value);
+    }
+
     /// The value, made by `create` if there is none. What it makes must not be traced.
     pub fn get_or_create(&mut self, create: impl FnOnce() -> T) -> &mut T {
         self.0.get_or_init(create);

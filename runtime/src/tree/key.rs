@@ -3,13 +3,15 @@
 use smallvec::SmallVec;
 
 use super::walk::{Host, Opaque, Step, Visitor, Walk};
-use crate::Tensor;
+use crate::{State, Tensor};
 
 /// A key that borrows from its trees. Two trees of one type trace alike if their keys are equal.
 #[derive(Default)]
 pub(crate) struct Probe<'a> {
     pub words: Vec<u64>,
     opaques: SmallVec<[&'a dyn Opaque; 8]>,
+    /// The address of each state's cell.
+    cells: Vec<usize>,
     /// One of the tensors that have no values, if there are any.
     pub traced: Option<&'a Tensor>,
 }
@@ -26,6 +28,14 @@ impl Probe<'_> {
     pub fn reusing(mut words: Vec<u64>) -> Self {
         words.clear();
         Self { words, ..Self::default() }
+    }
+
+    #[inline]
+    fn describe(&mut self, tensor: &Tensor) {
+        let ty = tensor.ty();
+        let rank = ty.shape.len() as u64;
+        self.words.push(rank << 16 | (ty.dtype as u64) << 1 | u64::from(tensor.is_weak()));
+        self.words.extend(ty.shape.iter().map(|&extent| extent as u64));
     }
 
     pub fn keep(&self) -> Key {
@@ -57,10 +67,17 @@ impl<'a> Visitor<'a> for Probe<'a> {
         if tensor.is_traced() {
             self.traced = Some(tensor);
         }
-        let ty = tensor.ty();
-        let rank = ty.shape.len() as u64;
-        self.words.push(rank << 16 | (ty.dtype as u64) << 1 | u64::from(tensor.is_weak()));
-        self.words.extend(ty.shape.iter().map(|&extent| extent as u64));
+        self.describe(tensor);
+    }
+
+    fn state(&mut self, state: &'a State) {
+        let Some(value) = state.cell.stored() else { return self.words.push(0) };
+        // A state that is passed twice sees its own updates, and two states do not.
+        let address = state.cell.address();
+        let first = self.cells.iter().position(|&seen| seen == address).unwrap_or(self.cells.len());
+        self.cells.push(address);
+        self.words.push(1 + first as u64);
+        self.describe(&value);
     }
 
     fn host(&mut self, host: Host<'a>) {

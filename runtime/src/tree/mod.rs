@@ -1,11 +1,14 @@
 //! Trees: anything made of tensors and host values.
 
 mod deferred;
+pub(crate) mod entries;
 mod erased;
 mod key;
 mod outline;
+mod param;
 mod skipped;
 mod standard;
+mod state;
 pub(crate) mod walk;
 
 use tracewright_graph::{Error, ErrorKind, Op};
@@ -14,8 +17,10 @@ pub(crate) use deferred::Deferred;
 pub use erased::{AnyTree, Referent};
 pub(crate) use key::{Key, Probe};
 pub(crate) use outline::{Aspect, Outline};
+pub use param::Param;
 pub use skipped::{Skipped, SkippedValue};
 pub(crate) use standard::walk_option;
+pub use state::State;
 use walk::{Reach, Walk};
 
 use crate::error::{OrRaise, raise};
@@ -101,7 +106,8 @@ pub trait Tree: Walk + Sized + Send + Sync + 'static {
     }
 
     /// This tree with each float tensor converted to `dtype`. That includes skipped ones, which
-    /// could no longer be combined with the others.
+    /// could no longer be combined with the others. Outside a model it also includes each [`State`],
+    /// and each [`Param`] that has yet to be created.
     #[must_use]
     fn cast(&self, dtype: DType) -> Self {
         let mut tree = self.duplicate();
@@ -110,7 +116,22 @@ pub trait Tree: Walk + Sized + Send + Sync + 'static {
                 *tensor = Tensor::cast(tensor, dtype);
             }
         });
+        entries::cast_rest(&tree, dtype);
         tree
+    }
+
+    /// Stops the training of every [`Param`] in this tree, and the updates of every [`State`].
+    ///
+    /// A frozen parameter's gradient is not computed, and is the plain number 0 in a gradient's
+    /// tree. Optimisers leave it alone. It is an error if the tree has a plain float tensor.
+    #[track_caller]
+    fn freeze(&mut self) {
+        entries::set_frozen(self, true);
+    }
+
+    /// Undoes [`freeze`](Self::freeze).
+    fn unfreeze(&mut self) {
+        entries::set_frozen(self, false);
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::key::{Key, Probe};
 use super::walk::{Host, Reach, Step, Visitor, Walk};
-use crate::Tensor;
+use crate::{State, Tensor};
 
 /// What kind of thing a fact states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,11 +15,14 @@ pub(crate) enum Aspect {
     Value,
     /// A tensor's type.
     Tensor,
+    /// Which `State` one is.
+    Identity,
 }
 
 impl Aspect {
     /// What a compiled model cannot change.
-    pub const HOST: &[Self] = &[Self::Structure, Self::Value];
+    pub const HOST: &[Self] = &[Self::Structure, Self::Value, Self::Identity];
+    /// What is in a cache's key.
     pub const ALL: &[Self] = &[Self::Structure, Self::Value, Self::Tensor];
 }
 
@@ -89,6 +92,22 @@ impl<'a> Visitor<'a> for Recorder {
         let (path, mut probe) = (self.path.clone(), Probe::default());
         probe.tensor(tensor);
         self.facts.push(Fact { path, aspect: Aspect::Tensor, text, key: probe.keep() });
+    }
+
+    fn state(&mut self, state: &'a State) {
+        if self.reach == Reach::Leaves {
+            return;
+        }
+        let created = state.is_created();
+        let existence = if created { "a `State`" } else { "an empty `State`" };
+        for (aspect, word, text) in [
+            (Aspect::Structure, created.into(), existence),
+            (Aspect::Identity, state.cell.address() as u64, "one `State`"),
+        ] {
+            let (path, mut probe) = (self.path.clone(), Probe::default());
+            probe.words.push(word);
+            self.facts.push(Fact { path, aspect, text: text.into(), key: probe.keep() });
+        }
     }
 
     fn host(&mut self, host: Host<'a>) {

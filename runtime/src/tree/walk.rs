@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::Tensor;
+use crate::{Param, State, Tensor};
 
 /// Which tensors a traversal finds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,6 +31,12 @@ pub trait Visitor<'a> {
 
     /// Anything else that tells two trees of one type apart.
     fn host(&mut self, _host: Host<'a>) {}
+
+    /// A parameter, whose tensor comes next if it has one.
+    fn param(&mut self, _param: &'a Param) {}
+
+    /// A state. Its value can change at any time, so it is never shown as a tensor.
+    fn state(&mut self, _state: &'a State) {}
 
     /// A subtree, for the visitor to walk if it wants to.
     fn child(&mut self, step: Step<'a>, child: &'a dyn Walk);
