@@ -7,24 +7,29 @@ extern crate self as tracewright;
 #[path = "expansion.rs"]
 pub mod __private;
 mod control;
+mod data;
 mod error;
 mod model;
 mod nn;
 mod optim;
+mod pattern;
 mod random;
 mod scan;
+mod store;
 mod tensor;
 mod trace;
 mod transform;
 mod tree;
 
 pub use control::set_step_limit;
+pub use data::{Batches, pad_sequences};
 pub use error::catch;
 pub use model::{Graph, set_cache_limit};
 pub use nn::*;
-pub use optim::Adam;
-pub use random::seed;
+pub use optim::{Adagrad, Adam, AdamW, Optimizer, RmsProp, Schedule, Sgd, UpdateRule};
+pub use random::{Generator, seed};
 pub use scan::{Count, Scan, Sequence, Stack, fold, scan};
+pub use store::{FileError, FileProblem, Weights};
 pub use tensor::{Aggregate, PerAxis, RoiAlign, Window};
 pub use tensor::{Axes, Index, Indices, Integer, Tensor};
 pub use tracewright_backend::{Element, set_tape_limit};
@@ -32,12 +37,14 @@ pub use tracewright_graph::{DType, Error, ErrorKind, Triangle};
 pub use tracewright_macros::{Tree, model};
 pub use transform::{Batch, Objective, Pullback};
 pub use transform::{checkpoint, grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap};
-pub use tree::{Param, State, Tree};
+pub use tree::{Param, State, Tree, summary};
 
 /// The names that most programs use.
 pub mod prelude {
     pub use crate::Window;
-    pub use crate::{Adam, DType, Stack, Tensor, Tree, Triangle};
+    pub use crate::{Adagrad, Adam, AdamW, Optimizer, RmsProp, Schedule, Sgd, UpdateRule};
+    pub use crate::{Batches, Generator, Weights, pad_sequences, summary};
+    pub use crate::{DType, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};
     pub use crate::{Param, State, nn::*};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};

@@ -6,33 +6,74 @@ use std::hash::{BuildHasher, RandomState};
 use tracewright_graph::{Binary, Op, Scalar, mix};
 
 use crate::error::refuse;
-use crate::{Tensor, trace};
+use crate::{Tensor, Tree, trace};
 
 #[derive(Clone, Copy)]
-struct Generator {
+struct Counter {
     seed: i64,
     draws: i64,
 }
 
 thread_local! {
-    static GENERATOR: Cell<Generator> =
-        Cell::new(Generator { seed: RandomState::new().hash_one(0) as i64, draws: 0 });
+    static COUNTER: Cell<Counter> =
+        Cell::new(Counter { seed: RandomState::new().hash_one(0) as i64, draws: 0 });
 }
 
 /// Restarts this thread's random numbers from `seed`. A thread that never calls this gets
 /// different numbers on every run.
 #[track_caller]
 pub fn seed(seed: u64) {
-    if trace::is_active() {
-        refuse("`seed` would run only while this code is traced; call it before the model");
+    refuse_in_trace("seed");
+    COUNTER.set(Counter { seed: seed as i64, draws: 0 });
+}
+
+/// The state of a thread's random numbers at one moment. It is a tree, so it can be saved with a
+/// model and its optimiser.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let generator = Generator::current();
+/// let first = Tensor::rand([3]);
+/// generator.restore();
+/// assert_eq!(Tensor::rand([3]).to_vec::<f32>(), first.to_vec::<f32>());
+/// ```
+#[derive(Clone, Debug, Tree)]
+pub struct Generator {
+    seed: Tensor,
+    draws: Tensor,
+}
+
+impl Generator {
+    /// This thread's state now.
+    #[track_caller]
+    pub fn current() -> Self {
+        refuse_in_trace("Generator::current");
+        let Counter { seed, draws } = COUNTER.get();
+        Self { seed: seed.into(), draws: draws.into() }
     }
-    GENERATOR.set(Generator { seed: seed as i64, draws: 0 });
+
+    /// Makes this thread's random numbers go on from this state.
+    #[track_caller]
+    pub fn restore(&self) {
+        refuse_in_trace("restore");
+        COUNTER.set(Counter { seed: self.seed.item(), draws: self.draws.item() });
+    }
+}
+
+#[track_caller]
+fn refuse_in_trace(name: &str) {
+    if trace::is_active() {
+        refuse(format!(
+            "`{name}` would run only while this code is traced; call it before the model"
+        ));
+    }
 }
 
 /// Advances this thread's generator.
 pub(crate) fn draw() -> Scalar {
-    let Generator { seed, draws } = GENERATOR.get();
-    GENERATOR.set(Generator { seed, draws: draws + 1 });
+    let Counter { seed, draws } = COUNTER.get();
+    COUNTER.set(Counter { seed, draws: draws.wrapping_add(1) });
     Scalar::Int(mix(seed, draws))
 }
 
@@ -49,16 +90,16 @@ pub(crate) fn next_key() -> Tensor {
 }
 
 /// Until it is dropped, this thread draws from another seed. Then it goes on where it left off.
-pub(crate) struct Detour(Generator);
+pub(crate) struct Detour(Counter);
 
 impl Detour {
     pub fn start(seed: i64) -> Self {
-        Self(GENERATOR.replace(Generator { seed, draws: 0 }))
+        Self(COUNTER.replace(Counter { seed, draws: 0 }))
     }
 }
 
 impl Drop for Detour {
     fn drop(&mut self) {
-        GENERATOR.set(self.0);
+        COUNTER.set(self.0);
     }
 }

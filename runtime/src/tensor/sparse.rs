@@ -9,7 +9,6 @@ impl Tensor {
     /// If this is traced, and is only rows added to zeros along axis 0, as the gradient of an
     /// embedding is: their i64 indices `[n]`, which may repeat, and the rows `[n, ..]`.
     #[track_caller]
-    #[allow(dead_code)]
     pub(crate) fn sparse_rows(&self) -> Option<(Tensor, Tensor)> {
         let (mut indices, mut rows, mut sum) = (Vec::new(), Vec::new(), self.clone());
         loop {

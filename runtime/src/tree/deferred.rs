@@ -29,10 +29,10 @@ impl<T: Tree + Clone> Deferred<T> {
         self.0.get_or_init(|| value);
     }
 
-    /// The value, made by `create` if there is none. What it makes must not be traced.
-    pub fn get_or_create(&mut self, create: impl FnOnce() -> T) -> &mut T {
-        self.0.get_or_init(create);
-        Arc::make_mut(&mut self.0).get_mut().expect("it was just created")
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        // An empty cell must stay shared.
+        self.0.get()?;
+        Arc::make_mut(&mut self.0).get_mut()
     }
 }
 
@@ -48,8 +48,8 @@ impl<T: Tree + Clone> Walk for Deferred<T> {
     }
 
     fn walk_mut<'a>(&'a mut self, reach: Reach, f: &mut dyn FnMut(&'a mut Tensor)) {
-        if self.0.get().is_some() {
-            Arc::make_mut(&mut self.0).get_mut().expect("it exists").walk_mut(reach, f);
+        if let Some(value) = self.get_mut() {
+            value.walk_mut(reach, f);
         }
     }
 }

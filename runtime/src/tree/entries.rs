@@ -1,6 +1,6 @@
 //! A tree as optimisers and files see it: each tensor with its role, whether it exists yet or not.
 
-use super::walk::{Reach, Step, Visitor, Walk};
+use super::walk::{Extensible, Reach, Step, Visitor, Walk};
 use super::{Param, State, is_float};
 use crate::error::refuse;
 use crate::trace::{self, Cell};
@@ -36,6 +36,14 @@ impl Entry<'_> {
             Holder::Param(param) if param.is_frozen() => Role::Frozen,
             Holder::Tensor(_) | Holder::Param(_) => Role::Trained,
             Holder::State(_) => Role::State,
+        }
+    }
+
+    /// Its element type, if it has a value or `cast` has chosen one.
+    pub fn dtype(&self) -> Option<DType> {
+        match (self.value(), self.holder) {
+            (None, Holder::Param(param)) => param.chosen_dtype(),
+            (value, _) => value.map(|value| value.dtype()),
         }
     }
 
@@ -102,7 +110,6 @@ fn within(tree: &dyn Walk, reach: Reach) -> Vec<Entry<'_>> {
 
 /// Gives each of the [`entries`] of `tree` its value from `values`, and so creates it if need be.
 /// `None` leaves one as it is. This is for use outside a trace.
-#[allow(dead_code, reason = "files will use it")]
 pub(crate) fn assign(tree: &mut dyn Walk, values: Vec<Option<Tensor>>) {
     let mut leaves = Vec::new();
     for (entry, value) in entries(tree).into_iter().zip(values) {
@@ -116,6 +123,35 @@ pub(crate) fn assign(tree: &mut dyn Walk, values: Vec<Option<Tensor>>) {
         }
     }
     super::walk::fill(tree, Reach::Leaves, &mut leaves.into_iter());
+}
+
+/// The parts of `tree` to which a file can add leaves, with their paths.
+pub(crate) fn extensible(tree: &dyn Walk) -> Vec<(String, &dyn Extensible)> {
+    struct Finder<'a> {
+        path: String,
+        parts: Vec<(String, &'a dyn Extensible)>,
+    }
+
+    impl<'a> Visitor<'a> for Finder<'a> {
+        fn tensor(&mut self, _: &'a Tensor) {}
+
+        fn extensible(&mut self, part: &'a dyn Extensible) {
+            self.parts.push((self.path.clone(), part));
+        }
+
+        fn child(&mut self, step: Step<'a>, child: &'a dyn Walk) {
+            if step.is_within(Reach::Leaves) {
+                let path = step.after(&self.path);
+                let parent = std::mem::replace(&mut self.path, path);
+                child.walk(self);
+                self.path = parent;
+            }
+        }
+    }
+
+    let mut finder = Finder { path: String::new(), parts: Vec::new() };
+    tree.walk(&mut finder);
+    finder.parts
 }
 
 /// For each leaf of `tree`, whether it is a float that is not frozen.

@@ -9,7 +9,10 @@ mod param;
 mod skipped;
 mod standard;
 mod state;
+mod summary;
 pub(crate) mod walk;
+
+use std::path::Path;
 
 use tracewright_graph::{Error, ErrorKind, Op};
 
@@ -21,10 +24,11 @@ pub use param::Param;
 pub use skipped::{Skipped, SkippedValue};
 pub(crate) use standard::walk_option;
 pub use state::State;
+pub use summary::summary;
 use walk::{Reach, Walk};
 
 use crate::error::{OrRaise, raise};
-use crate::{DType, Tensor};
+use crate::{DType, FileError, Tensor, Weights, store};
 
 /// Anything made of tensors, its *leaves*, and of host values such as numbers and strings.
 ///
@@ -132,6 +136,41 @@ pub trait Tree: Walk + Sized + Send + Sync + 'static {
     /// Undoes [`freeze`](Self::freeze).
     fn unfreeze(&mut self) {
         entries::set_frozen(self, false);
+    }
+
+    /// Writes each leaf and each [`State`] to a safetensors file, under its path. Host values and
+    /// skipped fields are left out. A [`Param`] or state that has no value yet is an error.
+    ///
+    /// The file is replaced in one step, once the new one is on the disk, so a crash at any moment
+    /// leaves the old file or the new one.
+    ///
+    /// ```
+    /// use tracewright::prelude::*;
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("layer.safetensors");
+    /// let trained = Linear::new(2);
+    /// trained.forward(&Tensor::ones([3]));
+    /// trained.save(&path)?;
+    ///
+    /// let mut fresh = Linear::new(2);
+    /// fresh.load(&path)?;
+    /// assert_eq!(fresh.flatten().to_vec::<f32>(), trained.flatten().to_vec::<f32>());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[track_caller]
+    fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        store::save(self, path.as_ref())
+    }
+
+    /// Reads a safetensors file into this tree, and creates the parameters, states and optimiser's
+    /// slots that it lacks. A float tensor that exists keeps its element type.
+    ///
+    /// If any entry is missing, extra or misshapen, the error names them all, and nothing changes.
+    /// [`Weights`] can rename, skip and transpose entries first.
+    #[track_caller]
+    fn load(&mut self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        Weights::open(path)?.load_into(self)
     }
 }
 

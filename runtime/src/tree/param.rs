@@ -138,7 +138,7 @@ impl Param {
         *self.dtype.lock().unwrap_or_else(PoisonError::into_inner) = Some(dtype);
     }
 
-    fn chosen_dtype(&self) -> Option<DType> {
+    pub(super) fn chosen_dtype(&self) -> Option<DType> {
         *self.dtype.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

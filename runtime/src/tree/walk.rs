@@ -1,6 +1,7 @@
 //! The two traversals that everything about trees is built on.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::{Param, State, Tensor};
@@ -38,8 +39,20 @@ pub trait Visitor<'a> {
     /// A state. Its value can change at any time, so it is never shown as a tensor.
     fn state(&mut self, _state: &'a State) {}
 
+    /// A tree to which a file can add leaves. Those that it has come next.
+    fn extensible(&mut self, _tree: &'a dyn Extensible) {}
+
     /// A subtree, for the visitor to walk if it wants to.
     fn child(&mut self, step: Step<'a>, child: &'a dyn Walk);
+}
+
+/// A tree that creates leaves as it is used, as an optimiser does its slots.
+pub trait Extensible {
+    /// If it could have a leaf at `path`, the paths of all those that come into being with that one.
+    fn group(&self, path: &str) -> Option<Vec<String>>;
+
+    /// Adds `leaves`, whose paths are new and have a [`group`](Self::group).
+    fn extend(&self, leaves: BTreeMap<String, Tensor>);
 }
 
 /// The way from a tree to one of its children.

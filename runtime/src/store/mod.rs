@@ -1,0 +1,12 @@
+//! Saving and loading trees as safetensors files.
+
+mod atomic;
+mod error;
+mod format;
+mod load;
+mod save;
+mod weights;
+
+pub use error::{FileError, FileProblem};
+pub(crate) use save::save;
+pub use weights::Weights;
