@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::arguments::{Arguments, Slot, Slots, cells};
 use super::cache::{self, Entry};
 use super::compiled::{Compiled, Lowering, Traced};
+use super::unused::{self, Usage};
 use super::{Signature, churn};
 use crate::Tensor;
 use crate::error::{OrRaise, refuse};
@@ -174,13 +175,29 @@ fn try_trace<A: Arguments, R: Tree>(
         return None;
     }
     let after = after(signature, &slots, inputs.clone(), &written);
-    Some(Traced::new(
-        region,
-        &inputs,
-        &after,
-        &cells.into_iter().zip(states).collect::<Vec<_>>(),
-        result,
-    ))
+    let states: Vec<_> = cells.into_iter().zip(states).collect();
+    let traced = Traced::new(region, &inputs, &after, &states, result);
+    warn_of_unused(signature, &slots, &inputs, &after);
+    Some(traced)
+}
+
+/// Warns of what the body never used among the tensors `before`, which became `after`.
+fn warn_of_unused(signature: &Signature, slots: &[Slot], before: &[Tensor], after: &[Tensor]) {
+    let mut used = before.iter().zip(after).map(|(old, new)| old.was_used() || !new.is(old));
+    let mut paths = Vec::new();
+    for (name, slot) in signature.parameters.iter().zip(slots) {
+        let usage = Usage::of(name, slot.tree(), Reach::All, &mut used);
+        match slot {
+            _ if usage.ignored => paths.push(name.to_string()),
+            Slot::Read(_) => paths.extend(usage.floats),
+            // An optimiser keeps slots that a step may not need, and a gradient warns by itself.
+            Slot::Write(_) => {}
+        }
+    }
+    // As in Rust, a leading underscore says that this is meant.
+    paths.retain(|path| !path.starts_with('_'));
+    let remedy = "if that is meant, pass only what it needs, or start the argument's name with `_`";
+    unused::warn(&format_args!("`{signature}`"), &paths, remedy);
 }
 
 /// Replaces each tensor of `owned` with an input of `region`, and returns the inputs.

@@ -9,6 +9,7 @@ mod compiled;
 mod graph;
 mod operators;
 mod shapes;
+pub(crate) mod unused;
 
 use std::fmt;
 

@@ -39,13 +39,19 @@ impl Linear {
     /// Maps `[.., inputs]` to `[.., outputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        self.forward_to(self.outputs, x)
+    }
+
+    /// [`forward`](Self::forward), for a layer whose number of `outputs` follows from its input.
+    #[track_caller]
+    pub(super) fn forward_to(&self, outputs: usize, x: &Tensor) -> Tensor {
         let Some(&inputs) = x.shape().last() else {
             fail(ErrorKind::Shape, format!("`Linear` needs [.., inputs], but got {}", x.ty()))
         };
         let init = Init::for_fan(inputs);
-        let y = x.matmul(self.weight.get_or_init([self.outputs, inputs], x.dtype(), init).t());
+        let y = x.matmul(self.weight.get_or_init([outputs, inputs], x.dtype(), init).t());
         match &self.bias {
-            Some(bias) => y + bias.get_or_init([self.outputs], x.dtype(), init),
+            Some(bias) => y + bias.get_or_init([outputs], x.dtype(), init),
             None => y,
         }
     }

@@ -11,6 +11,7 @@ use super::{Tensor, fail};
 impl Tensor {
     /// The extent of each axis.
     pub fn shape(&self) -> &[usize] {
+        self.note_use();
         &self.ty().shape
     }
 
@@ -27,11 +28,13 @@ impl Tensor {
 
     /// The number of elements.
     pub fn elements(&self) -> usize {
+        self.note_use();
         self.ty().shape.elements()
     }
 
     /// The element type. That of a weak scalar is the widest of its kind.
     pub fn dtype(&self) -> DType {
+        self.note_use();
         self.ty().dtype
     }
 

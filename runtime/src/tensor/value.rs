@@ -1,5 +1,7 @@
 //! What a tensor is: an array, a number, or a value in a trace.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use smallvec::SmallVec;
@@ -31,6 +33,8 @@ pub(crate) enum Value {
 pub(crate) struct Traced {
     pub var: Var,
     ty: Type,
+    /// Whether an operation has taken it, or code has read its shape or element type.
+    used: AtomicBool,
 }
 
 impl Tensor {
@@ -43,7 +47,7 @@ impl Tensor {
     }
 
     pub(crate) fn from_var(var: Var, ty: Type) -> Self {
-        Self { value: Value::Traced(Arc::new(Traced { var, ty })), weak: false }
+        Self { value: Value::Traced(Arc::new(Traced { var, ty, used: false.into() })), weak: false }
     }
 
     #[inline]
@@ -73,6 +77,18 @@ impl Tensor {
     #[inline]
     pub(crate) fn is_traced(&self) -> bool {
         matches!(self.value, Value::Traced(_))
+    }
+
+    #[inline]
+    pub(crate) fn note_use(&self) {
+        if let Value::Traced(traced) = &self.value {
+            traced.used.store(true, Relaxed);
+        }
+    }
+
+    /// False only for a traced tensor whose use has never been noted.
+    pub(crate) fn was_used(&self) -> bool {
+        !matches!(&self.value, Value::Traced(traced) if !traced.used.load(Relaxed))
     }
 
     /// Its name in the trace, if it is traced.
@@ -151,7 +167,7 @@ impl Tensor {
 
     /// This tensor, whose use is an error unless every element of `holds` is true.
     #[track_caller]
-    pub(super) fn provided(&self, holds: &Self, kind: ErrorKind, message: &str) -> Self {
+    pub(crate) fn provided(&self, holds: &Self, kind: ErrorKind, message: &str) -> Self {
         Self::apply(Op::Check(kind, message.into()), &[self, holds])
     }
 

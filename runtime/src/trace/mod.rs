@@ -45,6 +45,7 @@ struct Trace {
 
 impl Trace {
     fn var(&mut self, tensor: &Tensor) -> Result<Var, Error> {
+        tensor.note_use();
         Ok(match tensor.value() {
             Value::Traced(traced) => traced.var,
             &Value::Number(x) => self.builder.apply(Op::Full(x, tensor.ty().clone()), &[])?[0],

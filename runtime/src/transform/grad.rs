@@ -7,6 +7,7 @@ use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient};
 use super::recorded::Recorded;
 use super::tangents;
 use crate::error::OrRaise;
+use crate::model::unused;
 use crate::tree::{entries, is_float};
 use crate::{Tensor, Tree, trace};
 
@@ -62,6 +63,7 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
         .and_then(|()| check_loss(&recorded.program.graph))
         .map_err(|error| error.at(&origin))
         .or_raise();
+    unused::warn_of_loss(caller, x, &recorded.stand_ins);
     let mut outputs =
         recorded.run("grad", |graph, wrt, args| trace::inline(&gradient(graph, wrt), args));
     recorded.deliver(&mut y, &mut outputs);

@@ -77,6 +77,8 @@ pub(super) struct Recorded {
     pub marked: Vec<bool>,
     /// The states that it updates. Their new values follow the result among the graph's outputs.
     pub cells: Vec<Cell>,
+    /// What stood for the argument's leaves, if the closure was given to [`new`](Self::new).
+    pub stand_ins: Vec<Tensor>,
 }
 
 impl Recorded {
@@ -85,14 +87,13 @@ impl Recorded {
     #[track_caller]
     pub fn new<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> (Self, Y) {
         loop {
-            let (region, mut inputs) = (Region::function(), 0);
-            let y = f(&x.map(|leaf| {
-                inputs += 1;
-                region.input_like(leaf)
-            }));
+            let region = Region::function();
+            let argument = x.map(|leaf| region.input_like(leaf));
+            let stand_ins = walk::tensors(&argument, Reach::Leaves);
+            let y = f(&argument);
             // A leaf that `f` has just created is no input of this recording.
-            if walk::tensors(x, Reach::Leaves).len() == inputs {
-                return (Self::finish(region, x, &y, is_float), y);
+            if walk::tensors(x, Reach::Leaves).len() == stand_ins.len() {
+                return (Self { stand_ins, ..Self::finish(region, x, &y, is_float) }, y);
             }
         }
     }
@@ -113,7 +114,7 @@ impl Recorded {
         let mut marked: Vec<bool> = args.iter().map(mark).collect();
         args.extend(captures.iter().map(Capture::supply));
         marked.resize(args.len(), false);
-        Self { program: Program::new(graph), args, marked, cells }
+        Self { program: Program::new(graph), args, marked, cells, stand_ins: Vec::new() }
     }
 
     /// Takes the graph's own outputs from `outputs`: the result `y`, and the updates of states.

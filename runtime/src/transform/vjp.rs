@@ -49,7 +49,7 @@ impl<Y: Tree, X: Tree> Linearised<Y, X> {
     #[track_caller]
     pub fn new<Rest: Tree>(f: impl Fn(&X) -> (Y, Rest), x: &X) -> (Y, Rest, Self) {
         let (recorded, mut results) = Recorded::for_derivative(f, x);
-        let Recorded { program, args, marked: wrt, cells } = &recorded;
+        let Recorded { program, args, marked: wrt, cells, .. } = &recorded;
         let parameters = &["closure", "inputs", "argument"];
         let signature = Signature { owner: None, name: "vjp", parameters };
         let arguments = (Shared(program), (Shared(args), Shared(wrt)));

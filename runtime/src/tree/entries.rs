@@ -62,7 +62,8 @@ pub(crate) fn entries(tree: &dyn Walk) -> Vec<Entry<'_>> {
     within(tree, Reach::Leaves)
 }
 
-fn within(tree: &dyn Walk, reach: Reach) -> Vec<Entry<'_>> {
+/// The entries of `tree` within `reach`.
+pub(crate) fn within(tree: &dyn Walk, reach: Reach) -> Vec<Entry<'_>> {
     struct Lister<'a> {
         path: String,
         reach: Reach,

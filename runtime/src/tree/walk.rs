@@ -60,6 +60,8 @@ pub trait Extensible {
 pub enum Step<'a> {
     /// A field.
     Field(&'static str),
+    /// A field, with a suffix after its name.
+    Suffixed(&'static str, &'a str),
     /// A field marked `#[tree(skip)]`.
     Skipped(&'static str),
     /// A place in a list or tuple.
@@ -119,6 +121,7 @@ impl Step<'_> {
         let dot = if parent.is_empty() { "" } else { "." };
         match self {
             Self::Field(name) | Self::Skipped(name) => format!("{parent}{dot}{name}"),
+            Self::Suffixed(name, suffix) => format!("{parent}{dot}{name}{suffix}"),
             Self::Index(index) => format!("{parent}{dot}{index}"),
             Self::Key(key) => format!("{parent}{dot}{key}"),
         }
