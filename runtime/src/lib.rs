@@ -71,5 +71,13 @@ struct ControlFlowPage;
 struct TensorsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/training.md")]
+struct TrainingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/files.md")]
+struct FilesPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/transforms.md")]
 struct TransformsPage;

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorInfo;
+use tracewright_backend::Array;
 
 use super::format::Reader;
 use super::{FileError, FileProblem, load};
@@ -73,10 +75,14 @@ impl Weights {
     /// The values of the entry called `name`.
     pub fn read(&mut self, name: &str) -> Result<Tensor, FileError> {
         let Some(entry) = self.entries.get(name) else { return Err(self.no_entry("is", name)) };
-        match self.reader.read(name, &entry.info) {
-            Ok(tensor) => Ok(if entry.transposed { tensor.t() } else { tensor }),
-            Err(problem) => Err(self.error(problem)),
+        let tensor = self.reader.read(name, &entry.info).map_err(|problem| self.error(problem))?;
+        if !entry.transposed {
+            return Ok(tensor);
         }
+        // A transpose is only a view, which a model would copy into row-major order on every call.
+        let view = tensor.t().to_array("read");
+        let copy = Array::from_bytes(view.to_bytes(), view.ty()).map_err(io::Error::other);
+        copy.map(Tensor::from_array).map_err(|error| self.error(error.into()))
     }
 
     /// Replaces the first `from` in each name with `to`. Both are plain text, and an empty `from`
