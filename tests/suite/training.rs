@@ -127,5 +127,7 @@ fn mismatched_trees_are_refused() {
     assert_fails(ErrorKind::Shape, &["length 1 and length 2"], || update(&[2], &[2, 2]));
     update(&[2], &[2]);
     assert_fails(ErrorKind::Shape, &["training it as f32[2]"], || update(&[3], &[3]));
-    assert_fails(ErrorKind::Shape, &["one optimiser for each"], || update(&[2, 2], &[2, 2]));
+    // A tree gains leaves when a layer is first used, but never loses any.
+    update(&[2, 2], &[2, 2]);
+    assert_fails(ErrorKind::Shape, &["one optimiser for each"], || update(&[2], &[2]));
 }

@@ -5,18 +5,23 @@ use crate::{DType, Tensor};
 #[derive(Clone)]
 pub(super) enum Gradient {
     Dense(Tensor),
-    /// Zeros, with `rows` added at `indices`, which may repeat.
-    Rows {
-        indices: Tensor,
-        rows: Tensor,
-    },
+    Rows(Rows),
+}
+
+/// Zeros, with `values` added at `indices`, which may repeat.
+#[derive(Clone)]
+pub(super) struct Rows {
+    pub indices: Tensor,
+    pub values: Tensor,
+    /// For each index, a number below their count that only its repeats share.
+    groups: Tensor,
 }
 
 impl Gradient {
     /// `gradient`, converted to `dtype`.
     pub fn of(gradient: &Tensor, dtype: DType) -> Self {
         match gradient.sparse_rows().filter(|(indices, _)| indices.elements() > 0) {
-            Some((indices, rows)) => Self::Rows { indices, rows: rows.cast(dtype) },
+            Some((indices, values)) => Self::Rows(Rows::new(indices, values.cast(dtype))),
             None => Self::Dense(gradient.cast(dtype)),
         }
     }
@@ -24,9 +29,7 @@ impl Gradient {
     pub fn scaled(&self, factor: &Tensor) -> Self {
         match self {
             Self::Dense(all) => Self::Dense(all * factor),
-            Self::Rows { indices, rows } => {
-                Self::Rows { indices: indices.clone(), rows: rows * factor }
-            }
+            Self::Rows(rows) => Self::Rows(Rows { values: &rows.values * factor, ..rows.clone() }),
         }
     }
 
@@ -34,14 +37,14 @@ impl Gradient {
     pub fn squares(&self) -> Tensor {
         match self {
             Self::Dense(all) => all.square().sum(),
-            Self::Rows { indices, rows } => Totals::of(indices, rows).totals.square().sum(),
+            Self::Rows(rows) => rows.totals().square().sum(),
         }
     }
 
     pub fn added_to(&self, sum: &Tensor) -> Tensor {
         match self {
             Self::Dense(all) => sum + all,
-            Self::Rows { indices, rows } => sum.add_at(indices, rows),
+            Self::Rows(rows) => sum.add_at(&rows.indices, &rows.values),
         }
     }
 
@@ -49,34 +52,30 @@ impl Gradient {
     pub fn dense(&self, like: &Tensor) -> Tensor {
         match self {
             Self::Dense(all) => all.clone(),
-            Self::Rows { .. } => self.added_to(&like.zeros_like()),
+            Self::Rows(_) => self.added_to(&like.zeros_like()),
         }
     }
 }
 
-/// Rows that are summed by index, in shapes that do not depend on how many indices differ.
-pub(super) struct Totals {
-    /// The indices in order, with their repeats.
-    pub indices: Tensor,
-    /// For each of them, its row of `totals`.
-    groups: Tensor,
-    /// The sum for each distinct index, and then zeros.
-    totals: Tensor,
-}
-
-impl Totals {
-    pub fn of(indices: &Tensor, rows: &Tensor) -> Self {
+impl Rows {
+    // A plan changes nothing in place until all its indices have been checked, so the groups are
+    // found here, ahead of every update. They are dead code for a rule that does not need them.
+    fn new(indices: Tensor, values: Tensor) -> Self {
         let order = indices.argsort(0);
-        let indices = indices.take(&order, 0);
-        let previous = Tensor::concat([indices.at(..1), indices.at(..-1)], 0);
-        let groups = indices.not_equal(previous).cumsum(0);
-        let totals = rows.zeros_like().add_at(&groups, rows.take(&order, 0));
-        Self { indices, groups, totals }
+        let sorted = indices.take(&order, 0);
+        let previous = Tensor::concat([sorted.at(..1), sorted.at(..-1)], 0);
+        let groups = order.zeros_like().set_at(&order, sorted.not_equal(previous).cumsum(0));
+        Self { indices, values, groups }
     }
 
-    /// The dense form's row at each of `indices`. What is computed from these rows is equal for
+    /// The sum of each group's values, and then zeros.
+    fn totals(&self) -> Tensor {
+        self.values.zeros_like().add_at(&self.groups, &self.values)
+    }
+
+    /// The dense form's row at each of the indices. What is computed from these rows is equal for
     /// all the repeats of an index, so it does not matter which of them is written last.
-    pub fn rows(&self) -> Tensor {
-        self.totals.take(&self.groups, 0)
+    pub fn summed(&self) -> Tensor {
+        self.totals().take(&self.groups, 0)
     }
 }

@@ -1,6 +1,6 @@
 //! One step of one parameter: on all of it, or on the rows that its gradient touches.
 
-use super::gradient::{Gradient, Totals};
+use super::gradient::{Gradient, Rows};
 use super::rules::{Context, Rule};
 use crate::{DType, Tensor, Tree};
 
@@ -34,24 +34,25 @@ impl Trainee {
         let dtype = working_dtype(self.value.dtype());
         let others_rest = self.lazy || (rule.rests_at_zero() && self.decay == 0.0);
         match gradient {
-            Gradient::Rows { indices, rows } if others_rest => {
+            Gradient::Rows(rows) if others_rest => {
                 if self.slots.is_empty() && self.value.dtype() == dtype {
                     // The rule is linear, so repeated indices can take their changes one by one.
-                    self.value = self.value.add_at(indices, -rule.change(rows, &mut [], &context));
+                    let changes = rule.change(&rows.values, &mut [], &context);
+                    self.value = self.value.add_at(&rows.indices, -changes);
                 } else {
-                    self.step_rows(rule, &Totals::of(indices, rows), &context);
+                    self.step_rows(rule, rows, &context);
                 }
             }
             _ => self.step_all(rule, &gradient.dense(&self.value.cast(dtype)), &context),
         }
     }
 
-    fn step_rows(&mut self, rule: &dyn Rule, totals: &Totals, context: &Context) {
+    fn step_rows(&mut self, rule: &dyn Rule, rows: &Rows, context: &Context) {
         let mut part = self.clone();
-        part.per_element().for_each(|tensor| *tensor = tensor.take(&totals.indices, 0));
-        part.step_all(rule, &totals.rows(), context);
-        for (whole, rows) in self.per_element().zip(part.per_element()) {
-            *whole = whole.set_at(&totals.indices, &*rows);
+        part.per_element().for_each(|tensor| *tensor = tensor.take(&rows.indices, 0));
+        part.step_all(rule, &rows.summed(), context);
+        for (whole, changed) in self.per_element().zip(part.per_element()) {
+            *whole = whole.set_at(&rows.indices, &*changed);
         }
     }
 

@@ -12,8 +12,9 @@ use super::slots::Slots;
 use super::trainee::{Trainee, working_dtype};
 use crate::error::OrRaise;
 use crate::trace::{self, Region};
+use crate::tree::check_alike;
+use crate::tree::entries::{self, Role};
 use crate::tree::walk::{self, Reach, Walk};
-use crate::tree::{check_alike, entries, is_float};
 use crate::{DType, Tensor, Tree, pattern};
 
 /// The slot that counts a parameter's steps.
@@ -144,10 +145,13 @@ impl Trainer {
         self.pending = due.select(0, &self.pending);
     }
 
-    /// Checks that each pattern and each slot is for some float leaf of `tree`, frozen or not.
+    /// Checks that each pattern and each slot is for some parameter of `tree`, which may be frozen
+    /// or yet to be created.
     fn check_paths(&self, rule: &dyn Rule, tree: &dyn Walk) -> Result<(), Error> {
-        let (name, leaves) = (rule.name(), walk::with_paths(tree));
-        let paths = || leaves.iter().filter(|(_, leaf)| is_float(leaf)).map(|(path, _)| &**path);
+        let (name, mut leaves) = (rule.name(), entries::entries(tree));
+        leaves
+            .retain(|leaf| leaf.role() != Role::State && leaf.dtype().is_none_or(DType::is_float));
+        let paths = || leaves.iter().map(|leaf| &*leaf.path);
         let patterns = self.decays.iter().chain(&self.multipliers).map(|(pattern, _)| pattern);
         for pattern in patterns.chain(&self.lazy) {
             if !paths().any(|path| pattern::matches(pattern, path)) {
