@@ -113,13 +113,6 @@ fn a_resumed_run_equals_an_uninterrupted_one() {
 #[test]
 fn a_checkpoint_from_the_first_release_loads() {
     let mut run = Run::new(1);
-    if std::env::var("WRITE").is_ok() {
-        let mut r = Run::new(0);
-        r.train(0..5);
-        r.save("tests/fixtures/checkpoint-0.1.safetensors").unwrap();
-        r.train(5..10);
-        println!("EXPECT {:?}", r.net.out.flatten());
-    }
     run.load("tests/fixtures/checkpoint-0.1.safetensors").unwrap();
     assert_eq!(run.adam.steps().item::<i64>(), 2);
     let leaves = BTreeMap::from_iter(run.leaves());

@@ -71,12 +71,16 @@ fn steps_equal_those_with_dense_gradients() {
     }
 }
 
-/// The optimised step's operations whose results are as large as the table, but for indexed writes.
 fn table_sized<R: UpdateRule>(mut optimizer: Optimizer<R>, dtype: DType) -> Vec<String> {
     let (mut table, target) = (Tensor::ones([1009, 2]), Tensor::zeros([5, 3, 2])).cast(dtype);
     let rows = Tensor::arange(15).reshape([5, 3]);
     step(&mut table, &mut optimizer, &rows, &target);
-    let graph = step::graph(&mut table, &mut optimizer, &rows, &target).optimised().to_string();
+    table_sized_in(&step::graph(&mut table, &mut optimizer, &rows, &target))
+}
+
+/// The optimised operations whose results are as large as the table, but for indexed writes.
+fn table_sized_in(graph: &tracewright::Graph) -> Vec<String> {
+    let graph = graph.optimised().to_string();
     let large: Vec<_> = graph.lines().skip(1).filter(|line| line.contains("1009")).collect();
     assert!(!large.is_empty(), "{graph}");
     large
@@ -99,4 +103,21 @@ fn a_step_does_no_work_of_the_size_of_the_table() {
         }
     }
     assert!(!table_sized(Adam::new(0.1), DType::F32).is_empty());
+}
+
+#[test]
+fn embedding_layers_have_sparse_gradients() {
+    type Tables = (Embedding, EmbeddingBag);
+
+    #[model]
+    fn step(tables: &mut Tables, adagrad: &mut Adagrad, ids: &Tensor) {
+        adagrad.minimize(tables, |(single, bags)| {
+            (single.forward(ids).sum_axis(1) * bags.forward(ids)).sum()
+        });
+    }
+
+    let mut tables = (Embedding::new(1009, 2), EmbeddingBag::new(1009, 2));
+    let (mut adagrad, ids) = (Adagrad::new(0.1), Tensor::from([[1, 2], [2, 5]]));
+    step(&mut tables, &mut adagrad, &ids);
+    assert_eq!(table_sized_in(&step::graph(&mut tables, &mut adagrad, &ids)), [""; 0]);
 }
