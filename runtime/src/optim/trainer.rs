@@ -125,21 +125,22 @@ impl Trainer {
     }
 
     /// Adds `gradients` to the sums, and takes a step in a branch that runs when they are complete.
-    fn accumulate(&mut self, rule: &dyn Rule, trainees: &mut Vec<Trainee>, gradients: &[Gradient]) {
+    fn accumulate(&mut self, rule: &dyn Rule, trainees: &mut [Trainee], gradients: &[Gradient]) {
         let sums = trainees.iter_mut().flat_map(|trainee| &mut trainee.accumulated);
         sums.zip(gradients).for_each(|(sum, gradient)| *sum = gradient.added_to(sum));
         self.pending += 1;
         let due = self.pending.ge(self.batches);
 
-        let (region, mut stepped) = (Region::function(), trainees.clone());
+        let (region, mut stepped) = (Region::function(), trainees.to_vec());
         let count = self.pending.cast(DType::F64).with_weak(true);
         let sums = stepped.iter_mut().flat_map(|trainee| &mut trainee.accumulated);
         let means = sums.map(|sum| std::mem::replace(sum, sum.zeros_like()) / &count);
         let means = means.map(Gradient::Dense).collect();
         self.step(rule, &mut stepped, means);
         let step = region.finish(&walk::tensors(&stepped, Reach::All));
-        let wait = Region::function().finish(&walk::tensors(trainees, Reach::All));
-        walk::fill(trainees, Reach::All, &mut trace::branch(&due, [step, wait]).into_iter());
+        let wait = Region::function().finish(&walk::tensors(&trainees.to_vec(), Reach::All));
+        let mut results = trace::branch(&due, [step, wait]).into_iter();
+        trainees.iter_mut().for_each(|trainee| walk::fill(trainee, Reach::All, &mut results));
 
         self.steps += due.cast(DType::I64);
         self.pending = due.select(0, &self.pending);
