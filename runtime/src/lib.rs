@@ -63,6 +63,10 @@ macro_rules! host {
 struct ModelsPage;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/layers.md")]
+struct LayersPage;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/control-flow.md")]
 struct ControlFlowPage;
 
