@@ -1,5 +1,6 @@
 //! A tree as optimisers and files see it: each tensor with its role, whether it exists yet or not.
 
+use super::param::Cast;
 use super::walk::{Extensible, Reach, Step, Visitor, Walk};
 use super::{Param, State, is_float};
 use crate::error::refuse;
@@ -221,13 +222,14 @@ pub(super) fn set_frozen(tree: &dyn Walk, frozen: bool) {
 /// Converts what in the duplicate `tree` is no leaf: its states, and its parameters to come.
 pub(super) fn cast_rest(tree: &dyn Walk, dtype: DType) {
     // A duplicate in a trace shares these with its original.
-    if trace::is_active() {
-        return;
-    }
+    let shared = trace::is_active();
+    let cast = if shared { Cast::WhileShared } else { Cast::To(dtype) };
     for entry in within(tree, Reach::All) {
         match (entry.holder, entry.value()) {
-            (Holder::Param(param), None) => param.choose_dtype(dtype),
-            (Holder::State(state), Some(x)) if is_float(&x) => state.cell.store(x.cast(dtype)),
+            (Holder::Param(param), None) => param.note_cast(cast),
+            (Holder::State(state), Some(x)) if is_float(&x) && !shared => {
+                state.cell.store(x.cast(dtype))
+            }
             _ => {}
         }
     }

@@ -41,9 +41,18 @@ pub struct Param {
     /// What the user chose in place of the layer's initialiser.
     init: Option<Init>,
     // These two are set by a walk, which only has shared references.
-    /// What `cast` chose in place of the input's element type.
-    dtype: Mutex<Option<DType>>,
+    cast: Mutex<Cast>,
     frozen: AtomicBool,
+}
+
+/// Whether a parameter was cast before it had a value.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Cast {
+    #[default]
+    Never,
+    To(DType),
+    /// In a trace, where creating it would give the original the element type meant for this copy.
+    WhileShared,
 }
 
 impl Param {
@@ -67,8 +76,8 @@ impl Param {
     }
 
     fn seeded(seed: i64) -> Self {
-        let (value, dtype, frozen) = (Deferred::new(), Mutex::default(), false.into());
-        Self { value, seed, init: None, dtype, frozen }
+        let (value, cast, frozen) = (Deferred::new(), Mutex::default(), false.into());
+        Self { value, seed, init: None, cast, frozen }
     }
 
     /// The value, which `init` makes in `shape` and `dtype` if there is none yet. It is an error
@@ -77,7 +86,14 @@ impl Param {
     pub fn get_or_init(&self, shape: impl AsRef<[usize]>, dtype: DType, init: Init) -> Tensor {
         let shape = shape.as_ref();
         if !self.is_created() {
-            let dtype = self.chosen_dtype().unwrap_or(dtype);
+            let dtype = match self.early_cast() {
+                Cast::Never => dtype,
+                Cast::To(dtype) => dtype,
+                Cast::WhileShared => refuse(
+                    "this layer was cast inside a model before it had parameters, so their own \
+                     element type is unknown; call it once, or `load` it, before the model",
+                ),
+            };
             if !dtype.is_float() {
                 let message = format!(
                     "a parameter takes the element type of its layer's input, which must be a \
@@ -134,12 +150,17 @@ impl Param {
         self.frozen.store(frozen, Relaxed);
     }
 
-    pub(super) fn choose_dtype(&self, dtype: DType) {
-        *self.dtype.lock().unwrap_or_else(PoisonError::into_inner) = Some(dtype);
+    /// The element type that it will be created in, if `cast` has chosen one.
+    pub(super) fn chosen_dtype(&self) -> Option<DType> {
+        if let Cast::To(dtype) = self.early_cast() { Some(dtype) } else { None }
     }
 
-    pub(super) fn chosen_dtype(&self) -> Option<DType> {
-        *self.dtype.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn note_cast(&self, cast: Cast) {
+        *self.cast.lock().unwrap_or_else(PoisonError::into_inner) = cast;
+    }
+
+    fn early_cast(&self) -> Cast {
+        *self.cast.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -208,7 +229,7 @@ impl Walk for Param {
 
 impl Tree for Param {
     fn duplicate(&self) -> Self {
-        let (dtype, frozen) = (self.chosen_dtype().into(), self.is_frozen().into());
-        Self { value: self.value.duplicate(), seed: self.seed, init: self.init, dtype, frozen }
+        let (cast, frozen) = (self.early_cast().into(), self.is_frozen().into());
+        Self { value: self.value.duplicate(), seed: self.seed, init: self.init, cast, frozen }
     }
 }

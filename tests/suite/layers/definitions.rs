@@ -187,6 +187,7 @@ fn inputs_that_do_not_suit_a_layer_are_named() {
     let bags = EmbeddingBag::new(5, 2);
     assert_fails(Index, &["offsets"], || bags.forward_ragged(&ints([0, 1, 2]), &ints([0, 2, 1])));
     let gru = Gru::new(2);
+    gru.forward(&x);
     assert_fails(Index, &["0..=2"], || gru.forward_with(&x, None, Some(&ints([1, 3, 0]))));
     assert_fails(Shape, &["state of [1, 3, 2]"], || gru.forward_with(&x, Some(&x), None));
     assert_fails(Shape, &["f64[6, 4]", "[6, 1]"], || gru.forward(&sample(&[2, 3, 1], 0)));

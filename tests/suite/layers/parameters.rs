@@ -102,6 +102,16 @@ fn creating_a_parameter_leaves_the_generator_alone() {
 }
 
 #[test]
+fn a_cast_inside_a_model_leaves_the_weights_in_their_own_type() {
+    let (layer, x) = (Linear::new(1), Tensor::ones([2]));
+    let loss = |layer: &Linear| layer.cast(DType::BF16).forward(&x.cast(DType::BF16)).sum();
+    assert_fails(Trace, &["before it had parameters"], || grad(loss, &layer));
+    layer.forward(&x);
+    let slope = grad(loss, &layer).weight.value();
+    assert_eq!((slope.dtype(), slope.to_vec()), (DType::F32, vec![1.0, 1.0]));
+}
+
+#[test]
 fn a_layer_cannot_be_constructed_in_a_model() {
     assert_fails(Trace, &["construct"], || {
         grad(|x| Linear::new(1).forward(x).sum(), &sample(&[2], 0))
