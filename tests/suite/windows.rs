@@ -185,7 +185,7 @@ fn half_types_accumulate_in_f32() {
             4096.0,
         );
         let cube =
-            |w: &Tensor| fold(w.clone(), scan(0..).take(&Tensor::from(2)), |y, _| (y * w, ())).0;
+            |w: &Tensor| fold(w.clone(), scan(0..).take(Tensor::from(2)), |y, _| (y * w, ())).0;
         every_way(&|x| grad(|w| grad(cube, w), x), &[], 6.0);
     }
 }
