@@ -17,6 +17,10 @@ pub enum Model {
     Pinn,
     PerExample,
     Mlp,
+    Transformer,
+    Cnn,
+    Gnn,
+    ClickThrough,
 }
 
 const WORKLOADS: &[(&str, Model, &str)] = &[
@@ -29,6 +33,10 @@ const WORKLOADS: &[(&str, Model, &str)] = &[
     ("per_example", Model::PerExample, "batch=128 widths=[32,64,64,10]"),
     ("mlp_small", Model::Mlp, "batch=32 widths=[32,64,64,10]"),
     ("mlp_wide", Model::Mlp, "batch=256 widths=[784,1024,1024,10]"),
+    ("transformer", Model::Transformer, "batch=8 length=128 width=128 heads=4 layers=2 vocab=256"),
+    ("cnn", Model::Cnn, "batch=64 size=28 channels=[1,32,64]"),
+    ("gnn", Model::Gnn, "nodes=10_000 edges=100_000 width=64"),
+    ("click_through", Model::ClickThrough, "batch=512 rows=1_000_000 fields=26 width=16"),
 ];
 
 /// A workload at the sizes that the user chose.
@@ -68,6 +76,10 @@ impl Entry {
             Model::Kalman => kalman(&self.sizes),
             Model::Pinn => pinn(&self.sizes),
             Model::Mlp | Model::PerExample => mlp(&self.sizes),
+            Model::Transformer => transformer(&self.sizes),
+            Model::Cnn => cnn(&self.sizes),
+            Model::Gnn => gnn(&self.sizes),
+            Model::ClickThrough => click_through(&self.sizes),
         }
     }
 }
@@ -132,5 +144,63 @@ fn mlp(sizes: &Sizes) -> Data {
     make.perceptron(widths);
     make.input("x", &[batch, widths[0]], Normal(1.0));
     make.input("y", &[batch], Labels(widths[widths.len() - 1]));
+    make.data
+}
+
+fn transformer(sizes: &Sizes) -> Data {
+    let [batch, length, width, layers, vocab] =
+        ["batch", "length", "width", "layers", "vocab"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.dense("head", width, vocab);
+    make.param("tokens", &[vocab, width], Normal(0.1));
+    make.param("positions", &[length, width], Normal(0.1));
+    for i in 0..layers {
+        for (name, inputs, outputs) in [("qkv", 1, 3), ("proj", 1, 1), ("up", 1, 4), ("down", 4, 1)]
+        {
+            make.dense(&format!("{i}.{name}"), inputs * width, outputs * width);
+        }
+        make.norm(&format!("{i}.ln1"), width);
+        make.norm(&format!("{i}.ln2"), width);
+    }
+    make.input("x", &[batch, length], Labels(vocab));
+    make.input("y", &[batch, length], Labels(vocab));
+    Data { heads: sizes.count("heads"), ..make.data }
+}
+
+fn cnn(sizes: &Sizes) -> Data {
+    let (batch, size, channels) =
+        (sizes.count("batch"), sizes.count("size"), sizes.widths("channels"));
+    let stages = channels.len() - 1;
+    let mut make = Generator::new(Dtype::F32);
+    make.dense("out", channels[stages] * (size >> stages).pow(2), 10);
+    for (i, &[before, after]) in channels.array_windows().enumerate() {
+        let scale = (9.0 * before as f64).powf(-0.5);
+        make.param(&format!("{i}.conv"), &[after, before, 3, 3], Normal(scale));
+        make.norm(&format!("{i}.bn"), after);
+    }
+    make.input("x", &[batch, channels[0], size, size], Normal(1.0));
+    make.input("y", &[batch], Labels(10));
+    make.data
+}
+
+fn gnn(sizes: &Sizes) -> Data {
+    let [nodes, edges, width] = ["nodes", "edges", "width"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.perceptron(&[width, width, width, 8]);
+    make.input("source", &[edges], Labels(nodes));
+    make.input("destination", &[edges], Labels(nodes));
+    make.input("x", &[nodes, width], Normal(1.0));
+    make.input("y", &[nodes], Labels(8));
+    make.data
+}
+
+fn click_through(sizes: &Sizes) -> Data {
+    let [batch, rows, fields, width] =
+        ["batch", "rows", "fields", "width"].map(|name| sizes.count(name));
+    let mut make = Generator::new(Dtype::F32);
+    make.perceptron(&[fields * width, 128, 64, 2]);
+    make.param("table", &[rows, width], Normal(0.1));
+    make.input("ids", &[batch, fields], Labels(rows));
+    make.input("y", &[batch], Labels(2));
     make.data
 }

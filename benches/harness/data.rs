@@ -20,12 +20,19 @@ pub type Arrays = BTreeMap<String, Array>;
 pub struct Data {
     pub params: Arrays,
     pub inputs: Arrays,
+    /// The number of attention heads, which is the one size that no array's shape shows.
+    pub heads: usize,
 }
 
 impl Data {
     /// The names of a perceptron's layers: `l0`, `l1`, and so on.
     pub fn layers(&self) -> impl Iterator<Item = String> {
         (0..).map(|i| format!("l{i}")).take_while(|l| self.params.contains_key(&format!("{l}.w")))
+    }
+
+    /// The numbers of the repeated blocks, each of which has a parameter `NUMBER.{part}`.
+    pub fn blocks(&self, part: &str) -> impl Iterator<Item = usize> {
+        (0..).take_while(move |i| self.params.contains_key(&format!("{i}.{part}")))
     }
 }
 
@@ -59,6 +66,11 @@ impl Generator {
     pub fn dense(&mut self, layer: &str, inputs: usize, outputs: usize) {
         self.weight(layer, inputs, outputs);
         self.param(&format!("{layer}.b"), &[outputs], Fill::Normal(0.1));
+    }
+
+    pub fn norm(&mut self, layer: &str, width: usize) {
+        self.param(&format!("{layer}.w"), &[width], Fill::Constant(1.0));
+        self.param(&format!("{layer}.b"), &[width], Fill::Constant(0.0));
     }
 
     pub fn perceptron(&mut self, widths: &[usize]) {

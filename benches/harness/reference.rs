@@ -17,7 +17,8 @@ pub fn check(
     let bytes = std::fs::read(path).context("cannot read it (`run.py jax --export` writes it)")?;
     let file = SafeTensors::deserialize(&bytes)?;
     let params = group(&file, "param", &ours.params)?;
-    let mut workload = build(&Data { params, inputs: group(&file, "input", &ours.inputs)? });
+    let inputs = group(&file, "input", &ours.inputs)?;
+    let mut workload = build(&Data { params, inputs, heads: ours.heads });
     let (loss, gradients) = workload.value_and_grad();
 
     let expected = array(&file, "loss")?;

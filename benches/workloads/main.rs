@@ -1,6 +1,9 @@
 //! The benchmark workloads, written as a user would write them. `benches/README.md` has the commands.
 
+mod click_through;
+mod cnn;
 mod garch;
+mod gnn;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod kalman;
@@ -9,6 +12,7 @@ mod mlp;
 mod neural_ode;
 mod per_example;
 mod pinn;
+mod transformer;
 mod weights;
 
 use std::process::ExitCode;
@@ -24,6 +28,10 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
         Model::Pinn => Box::new(pinn::Training::new(data)),
         Model::PerExample => Box::new(per_example::Clipping::new(data)),
         Model::Mlp => Box::new(mlp::Training::new(data)),
+        Model::Transformer => Box::new(transformer::Training::new(data)),
+        Model::Cnn => Box::new(cnn::Training::new(data)),
+        Model::Gnn => Box::new(gnn::Training::new(data)),
+        Model::ClickThrough => Box::new(click_through::Training::new(data)),
     }
 }
 

@@ -15,7 +15,7 @@ impl Perceptron {
         Self { layers: data.layers().map(|name| linear(data, &name)).collect() }
     }
 
-    pub fn forward(&self, x: &Tensor, activation: fn(&Tensor) -> Tensor) -> Tensor {
+    pub fn forward(&self, x: &Tensor, activation: impl Fn(&Tensor) -> Tensor) -> Tensor {
         let first = self.layers[0].forward(x);
         self.layers[1..].iter().fold(first, |x, layer| layer.forward(&activation(&x)))
     }

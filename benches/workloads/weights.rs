@@ -16,9 +16,28 @@ pub fn tensor(array: &Array) -> Tensor {
     Tensor::from_vec(array.values.clone(), &array.shape).cast(dtype)
 }
 
+fn weight_and_bias(data: &Data, name: &str) -> [Tensor; 2] {
+    ["w", "b"].map(|part| tensor(&data.params[&format!("{name}.{part}")]))
+}
+
 pub fn linear(data: &Data, name: &str) -> Linear {
-    let [weight, bias] = ["w", "b"].map(|part| tensor(&data.params[&format!("{name}.{part}")]));
+    let [weight, bias] = weight_and_bias(data, name);
     Linear { outputs: bias.dim(0), weight: weight.t().into(), bias: Some(bias.into()) }
+}
+
+pub fn layer_norm(data: &Data, name: &str) -> LayerNorm {
+    let [weight, bias] = weight_and_bias(data, name).map(Param::from);
+    LayerNorm { weight, bias: Some(bias), ..LayerNorm::new() }
+}
+
+pub fn batch_norm(data: &Data, name: &str) -> BatchNorm {
+    let [weight, bias] = weight_and_bias(data, name).map(Param::from);
+    BatchNorm { weight, bias: Some(bias), ..BatchNorm::new() }
+}
+
+pub fn embedding(data: &Data, name: &str) -> Embedding {
+    let table = tensor(&data.params[name]);
+    Embedding { rows: table.dim(0), width: table.dim(1), weight: table.into() }
 }
 
 pub fn export<const N: usize>(tensors: [(&str, &Tensor); N]) -> Arrays {
@@ -31,6 +50,11 @@ pub fn export<const N: usize>(tensors: [(&str, &Tensor); N]) -> Arrays {
 }
 
 pub fn export_linear(name: &str, layer: &Linear) -> Arrays {
-    let (weight, bias) = (layer.weight.value(), layer.bias.as_ref().expect("a bias").value());
-    export([(&format!("{name}.w"), &weight.t()), (&format!("{name}.b"), &bias)])
+    export_affine(name, &layer.weight.value().t().into(), &layer.bias)
+}
+
+/// Exports a weight that needs no transposing, and its bias.
+pub fn export_affine(name: &str, weight: &Param, bias: &Option<Param>) -> Arrays {
+    let bias = bias.as_ref().expect("a bias").value();
+    export([(&format!("{name}.w"), &weight.value()), (&format!("{name}.b"), &bias)])
 }

@@ -1,8 +1,9 @@
-//! The benchmark workloads on plain Burn: the Flex back end, with Burn's own autodiff and Adam.
+//! The benchmark workloads on plain Burn: the Flex back end, with Burn's own autodiff and optimisers.
 
 #[path = "../../harness/mod.rs"]
 mod harness;
 mod models;
+mod networks;
 mod training;
 
 use std::process::ExitCode;
@@ -18,6 +19,10 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
         Model::Garch => models::garch(load),
         Model::Kalman => models::kalman(load),
         Model::Mlp => models::mlp(load),
+        Model::Transformer => networks::transformer(load),
+        Model::Cnn => networks::cnn(load),
+        Model::Gnn => networks::gnn(load),
+        Model::ClickThrough => networks::click_through(load),
         Model::Pinn | Model::PerExample => unreachable!("the harness leaves out what Burn lacks"),
     }
 }

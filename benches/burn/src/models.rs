@@ -1,4 +1,4 @@
-//! The models of `workloads.py`. Burn has no `scan`, so loops are Rust's and the tape grows with them.
+//! The perceptrons and recurrences. Burn has no `scan`, so loops are Rust's and the tape grows with them.
 
 use burn::module::{Module, Param};
 use burn::nn::Linear;
@@ -10,16 +10,16 @@ use crate::harness::Workload;
 use crate::training::Loader;
 
 #[derive(Module, Debug)]
-struct Perceptron {
-    layers: Vec<Linear>,
+pub struct Perceptron {
+    pub layers: Vec<Linear>,
 }
 
 impl Perceptron {
-    fn new(load: &mut Loader) -> Self {
+    pub fn new(load: &mut Loader) -> Self {
         Self { layers: load.data.layers().map(|name| load.linear(&name)).collect() }
     }
 
-    fn forward(&self, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    pub fn forward(&self, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
         let (last, hidden) = self.layers.split_last().unwrap();
         last.forward(hidden.iter().fold(x, |x, layer| activation(layer.forward(x))))
     }

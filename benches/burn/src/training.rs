@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use burn::module::{Module, ModuleVisitor, Param, ParamId};
-use burn::nn::Linear;
-use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer};
+use burn::nn::{LayerNorm, LayerNormConfig, Linear};
+use burn::optim::{AdamConfig, GradientsParams, ModuleOptimizer, SgdConfig};
 use burn::tensor::{DType, Device, Gradients, Int, Tensor, TensorData};
 use safetensors::Dtype;
 
@@ -26,7 +26,7 @@ impl<'a> Loader<'a> {
         self.tensor(&self.data.inputs[name])
     }
 
-    pub fn labels(&self, name: &str) -> Tensor<1, Int> {
+    pub fn labels<const D: usize>(&self, name: &str) -> Tensor<D, Int> {
         let Array { shape, values, .. } = self.data.inputs[name].clone();
         Tensor::from_data(TensorData::new(values, shape), &self.device)
     }
@@ -42,14 +42,31 @@ impl<'a> Loader<'a> {
         Linear { weight: self.param(&format!("{name}.w")), bias }
     }
 
+    pub fn layer_norm(&mut self, name: &str) -> LayerNorm {
+        let gamma: Param<Tensor<1>> = self.param(&format!("{name}.w"));
+        let mut norm = LayerNormConfig::new(gamma.dims()[0]).init(&self.device);
+        (norm.gamma, norm.beta) = (gamma, Some(self.param(&format!("{name}.b"))));
+        norm
+    }
+
     /// A workload whose step is the loss, its gradients and Adam's update.
     pub fn train<M: Module + 'static>(
         self,
         model: M,
         loss: impl Fn(&M) -> Tensor<1> + 'static,
     ) -> Box<dyn Workload> {
-        let adam = Some(AdamConfig::new().with_epsilon(1e-8).init());
-        Box::new(Training { model: Some(model), loss, adam, names: self.names })
+        let optimiser = Some((AdamConfig::new().with_epsilon(1e-8).init(), 1e-3));
+        Box::new(Training { model: Some(model), loss, optimiser, names: self.names })
+    }
+
+    /// The same, with plain gradient descent.
+    pub fn descend<M: Module + 'static>(
+        self,
+        model: M,
+        loss: impl Fn(&M) -> Tensor<1> + 'static,
+    ) -> Box<dyn Workload> {
+        let optimiser = Some((SgdConfig::new().init(), 1e-2));
+        Box::new(Training { model: Some(model), loss, optimiser, names: self.names })
     }
 
     /// A workload whose step is the loss and its gradients alone.
@@ -58,7 +75,7 @@ impl<'a> Loader<'a> {
         model: M,
         loss: impl Fn(&M) -> Tensor<1> + 'static,
     ) -> Box<dyn Workload> {
-        Box::new(Training { model: Some(model), loss, adam: None, names: self.names })
+        Box::new(Training { model: Some(model), loss, optimiser: None, names: self.names })
     }
 
     /// Burn has no rank 0 and broadcasts only between equal ranks, so this appends axes of size 1.
@@ -74,7 +91,8 @@ struct Training<M, L> {
     /// Empty only while the optimiser holds it, so that Burn can update the weights in place.
     model: Option<M>,
     loss: L,
-    adam: Option<ModuleOptimizer>,
+    /// With its learning rate.
+    optimiser: Option<(ModuleOptimizer, f64)>,
     names: HashMap<ParamId, String>,
 }
 
@@ -83,9 +101,9 @@ impl<M: Module, L: Fn(&M) -> Tensor<1>> Workload for Training<M, L> {
         let mut model = self.model.take().unwrap();
         let loss = (self.loss)(&model);
         let gradients = loss.backward();
-        if let Some(adam) = &mut self.adam {
+        if let Some((optimiser, rate)) = &mut self.optimiser {
             let gradients = GradientsParams::from_grads(gradients, &model);
-            model = adam.step(1e-3, model, gradients);
+            model = optimiser.step(*rate, model, gradients);
         }
         self.model = Some(model);
         loss.into_scalar()
@@ -110,11 +128,13 @@ struct Export<'a> {
 
 impl ModuleVisitor for Export<'_> {
     fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+        // Running statistics are visited too, and have no name.
+        let Some(name) = self.names.get(&param.id) else { return };
         // A parameter that the loss does not use has no gradient in Burn.
         let gradient = param.grad(&self.gradients).unwrap_or_else(|| param.zeros_like());
         let shape = gradient.dims().into();
         let values = gradient.into_data().convert::<f64>().iter().collect();
         let array = Array { dtype: Dtype::F64, shape, values };
-        self.arrays.insert(self.names[&param.id].clone(), array);
+        self.arrays.insert(name.clone(), array);
     }
 }
