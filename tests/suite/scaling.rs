@@ -13,7 +13,7 @@ const ROWS: usize = 100_000;
 fn scales(f: fn(&Tensor) -> Tensor) {
     let run = |rows: usize| {
         let tables = sample(&[2, rows, 8], 0) + 1.1;
-        let mapped = |tables: &Tensor| vmap(|table| f(table), tables).sum();
+        let mapped = |tables: &Tensor| vmap(f, tables).sum();
         (
             value_and_grad(f, &tables.at(0)),
             value_and_grad(mapped, &tables),

@@ -138,36 +138,67 @@ impl Indexed {
     /// # Safety
     /// As for [`Self::run`], and `T` is the element type.
     unsafe fn each<T: Copy>(&self, addresses: &Addresses, combine: impl Fn(*mut T, T) -> T + Sync) {
-        let (shape, last) = (&self.views[0].shape, self.views[0].shape.len() - 1);
-        let steps = self.views.each_ref().map(|view| view.strides[last]);
-        let (width, size) = (shape[last], size_of::<T>() as isize);
-        let is_run = steps == [size, 0, size, 0];
+        /// How many rows ahead to ask for. Rows are far apart, and each one is a miss in the cache.
+        const AHEAD: isize = 8;
+        let (shape, size) = (&self.views[0].shape, size_of::<T>() as isize);
+        let strides = |axis: usize| self.views.each_ref().map(|view| view.strides[axis]);
+        // The last axis is a run of neighbours that share their indices, or else runs are single elements.
+        let is_run = shape.len() > 1 && strides(shape.len() - 1) == [size, 0, size, 0];
+        let (axis, width) =
+            if is_run { (shape.len() - 2, shape[shape.len() - 1]) } else { (shape.len() - 1, 1) };
+        let steps = strides(axis);
         pool::run(self.threads, |thread| {
             let share = |all| pool::share(all, thread, self.threads);
             let (outer, own) = self
                 .extent
                 .map_or_else(|| (share(shape[0]), 0..usize::MAX), |all| (0..shape[0], share(all)));
-            for_each_index(&shape[..last], outer, |index| {
+            let runs = if axis == 0 { outer.clone() } else { 0..shape[axis] };
+            let runs = runs.start as isize..runs.end as isize;
+            for_each_index(&shape[..axis], outer, |index| {
                 let [target, to, source, from] =
                     self.views.each_ref().map(|view| addresses.at(view, index));
-                for i in 0..if is_run { width.min(1) } else { width } as isize {
-                    // SAFETY: the offsets are within the views, and the indices within their tables.
-                    unsafe {
+                // SAFETY: the offsets are within the views, and the indices within their tables.
+                unsafe {
+                    let locate = |i: isize| {
                         let pick = |indices: *mut u8, step: isize| {
                             indices.offset(i * step).cast::<i64>().read() as isize
                         };
                         let (to, from) = (pick(to, steps[1]), pick(from, steps[3]));
-                        let target = target.offset(to * self.strides[0] + i * steps[0]).cast::<T>();
-                        let source =
-                            source.offset(from * self.strides[1] + i * steps[2]).cast::<T>();
-                        if own.contains(&(to as usize)) {
-                            for j in 0..if is_run { width } else { 1 } {
-                                target.add(j).write(combine(target.add(j), source.add(j).read()));
-                            }
+                        let target = target.offset(to * self.strides[0] + i * steps[0]);
+                        let source = source.offset(from * self.strides[1] + i * steps[2]);
+                        own.contains(&(to as usize)).then_some([target, source])
+                    };
+                    for i in runs.clone().filter(|_| width > 0) {
+                        if is_run
+                            && i + AHEAD < runs.end
+                            && let Some(later) = locate(i + AHEAD)
+                        {
+                            later
+                                .into_iter()
+                                .for_each(|start| prefetch(start, width * size_of::<T>()));
+                        }
+                        if let Some([target, source]) =
+                            locate(i).map(|pair| pair.map(<*mut u8>::cast::<T>))
+                        {
+                            (0..width).for_each(|j| {
+                                target.add(j).write(combine(target.add(j), source.add(j).read()))
+                            });
                         }
                     }
                 }
             });
         });
+    }
+}
+
+/// Asks for the first few cache lines of a run.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch(start: *const u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in (0..bytes.min(256)).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(line).cast()) };
     }
 }
