@@ -20,6 +20,7 @@ mod models;
 mod ops;
 mod optimisers;
 mod passes;
+mod precision;
 mod programs;
 mod scaling;
 mod scan_errors;

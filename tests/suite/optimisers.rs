@@ -153,3 +153,19 @@ fn bad_settings_are_refused() {
     assert_fails(ErrorKind::Check, &["at least 1"], || Sgd::new(0.1).accumulate(0));
     assert_fails(ErrorKind::Check, &["warm-up"], || Schedule::cosine(0.1, 5).warmup(5));
 }
+
+#[test]
+fn a_sum_from_before_freezing_is_not_applied_after_unfreezing() {
+    let mut w = (Param::from(Tensor::from([0.0])), Tensor::from([0.0]));
+    let mut sgd = Sgd::new(1.0).accumulate(2);
+    let mut batch = |w: &mut (Param, Tensor), slope: f64| {
+        sgd.minimize(w, |w| (w.0.value() + &w.1).sum() * slope);
+    };
+    batch(&mut w, 100.0);
+    w.0.freeze();
+    batch(&mut w, 0.0);
+    w.0.unfreeze();
+    batch(&mut w, 1.0);
+    batch(&mut w, 1.0);
+    assert_eq!((w.0.value().to_vec::<f64>(), w.1.to_vec::<f64>()), (vec![-1.0], vec![-51.0]));
+}

@@ -146,8 +146,8 @@ impl BatchNorm {
         let channels = [check_batch("BatchNorm", x, 0..=usize::MAX)];
         let (weight, bias) = affine(&self.weight, self.bias.as_ref(), &channels, x);
         let wide = x.in_f32_if_half();
-        let mean = self.running_mean.get_or_fill(channels, wide.dtype(), 0.0).in_f32_if_half();
-        let variance = self.running_var.get_or_fill(channels, wide.dtype(), 1.0).in_f32_if_half();
+        let mean = self.running_mean.get_or_fill(channels, wide.dtype(), 0.0).cast(wide.dtype());
+        let variance = self.running_var.get_or_fill(channels, wide.dtype(), 1.0).cast(wide.dtype());
         let (centred, variance) = match !self.running_mean.is_frozen() && is_training() {
             true => self.observe(&wide),
             false => (&wide - per_channel(&mean, x), variance),
@@ -175,8 +175,8 @@ impl BatchNorm {
         let unbiased = &variance * (count as f64 / (count - 1) as f64);
         for (average, newest) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             let old = average.value();
-            let new = old.in_f32_if_half() * (1.0 - self.momentum) + newest * self.momentum;
-            average.set(new.rounded_like(&old));
+            let new = old.cast(x.dtype()) * (1.0 - self.momentum) + newest * self.momentum;
+            average.set(new.cast(old.dtype()));
         }
         self.num_batches_tracked.set(self.num_batches_tracked.value() + 1);
         (centred, variance)

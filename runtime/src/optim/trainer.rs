@@ -93,6 +93,7 @@ impl Trainer {
             self.steps += 1;
         } else {
             self.accumulate(rule, &mut trainees, &gradients);
+            self.discard_frozen_sums(rule, tree);
         }
         let mut values = BTreeMap::new();
         for (parameter, trainee) in parameters.iter().zip(trainees) {
@@ -146,6 +147,17 @@ impl Trainer {
         self.pending = due.select(0, &self.pending);
     }
 
+    /// What a parameter accumulated before it was frozen belongs to no later step.
+    fn discard_frozen_sums(&mut self, rule: &dyn Rule, tree: &dyn Walk) {
+        let waiting = self.pending.gt(0);
+        for frozen in entries::entries(tree).iter().filter(|entry| entry.role() == Role::Frozen) {
+            let name = self.slot_names(rule, &frozen.path).pop().expect("the sum is last");
+            if let Some(sum) = self.slots.get_mut(&name) {
+                *sum = waiting.select(&*sum, 0);
+            }
+        }
+    }
+
     /// Checks that each pattern and each slot is for some parameter of `tree`, which may be frozen
     /// or yet to be created.
     fn check_paths(&self, rule: &dyn Rule, tree: &dyn Walk) -> Result<(), Error> {
@@ -195,6 +207,15 @@ impl Trainer {
                 match self.slots.get_mut(&name) {
                     None => _ = fresh.insert(name, zeros(&ty)),
                     Some(slot) if *slot.ty() == ty => {}
+                    Some(slot) if slot.dtype().is_half() => {
+                        let message = format!(
+                            "the slot `{name}` of this `{}` is {}, which is too coarse to train \
+                             with; `cast` the network alone, and not its optimiser",
+                            rule.name(),
+                            slot.ty()
+                        );
+                        return Err(Error::new(ErrorKind::DType, message));
+                    }
                     Some(slot) => {
                         let what = format!("this `{}` has been training it as", rule.name());
                         return Err(mismatch(path, value.ty(), slot.ty(), &what));

@@ -228,7 +228,8 @@ pub(super) fn cast_rest(tree: &dyn Walk, dtype: DType) {
         match (entry.holder, entry.value()) {
             (Holder::Param(param), None) => param.note_cast(cast),
             (Holder::State(state), Some(x)) if is_float(&x) && !shared => {
-                state.cell.store(x.cast(dtype))
+                // A moving average in half precision stalls or overflows.
+                state.cell.store(x.cast(if dtype.is_half() { DType::F32 } else { dtype }))
             }
             _ => {}
         }

@@ -110,8 +110,8 @@ pub trait Tree: Walk + Sized + Send + Sync + 'static {
     }
 
     /// This tree with each float tensor converted to `dtype`. That includes skipped ones, which
-    /// could no longer be combined with the others. Outside a model it also includes each [`State`],
-    /// and each [`Param`] that has yet to be created.
+    /// could no longer be combined with the others. Outside a model it also includes each [`Param`]
+    /// that has yet to be created, and each [`State`], which gets f32 in place of a half type.
     #[must_use]
     fn cast(&self, dtype: DType) -> Self {
         let mut tree = self.duplicate();

@@ -22,6 +22,7 @@ pub(super) fn fold<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opti
             (1..args.len()).contains(&filled.len()).then(|| builder.emit(op.clone(), &filled))
         }
         (Op::Reduce(reduction, axes), &[x]) => reduce(*reduction, axes, x),
+        (Op::Gather(_), &[x, indices]) => before_cast(op, x, indices),
         (Op::Matmul(product), &[a, b]) => shared_matrix(*product, a, b),
         // A batch of systems with one matrix in common is one wider system.
         (Op::Solve(..), &[a, b]) => {
@@ -104,6 +105,21 @@ fn before_broadcast<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opt
         };
     }
     Some(builder.emit(op.clone(), &small).broadcast(shape))
+}
+
+/// A few rows of a converted table are those rows converted, which keeps its gradient sparse.
+fn before_cast<'b>(gather: &Op, x: Expr<'b>, indices: Expr<'b>) -> Option<Expr<'b>> {
+    let converted = match x.definition()? {
+        (Op::Reshape(_), inner) => inner[0],
+        _ => x,
+    };
+    let (cast @ Op::Cast(_), table) = converted.definition()? else { return None };
+    // The gradient would be summed in the table's type.
+    let wide = table[0].dtype().is_float() && !table[0].dtype().is_half();
+    let fewer = result_type(gather, &[x, indices])?.shape.elements() < x.shape().elements();
+    (wide && fewer).then(|| {
+        x.builder.emit(gather.clone(), &[table[0].reshape(x.shape()), indices]).apply(cast)
+    })
 }
 
 fn view<'b>(op: &Op, x: Expr<'b>) -> Option<Expr<'b>> {

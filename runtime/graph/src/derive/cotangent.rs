@@ -66,6 +66,18 @@ impl<'b> Cotangent<'b> {
         self.masked |= other.masked;
     }
 
+    /// The whole sum plus `start`, in the element type of `start`.
+    pub fn added_to(mut self, start: Expr<'b>) -> Expr<'b> {
+        let slices = self.slices.iter_mut().map(|piece| &mut piece.values);
+        let rows = self.rows.iter_mut().map(|rows| &mut rows.values);
+        for term in self.dense.iter_mut().chain(slices).chain(rows) {
+            *term = term.apply(Op::Cast(start.dtype()));
+        }
+        let mut sum = Self::new(Some(start), false);
+        sum.merge(self);
+        sum.total(start.builder, &start.ty())
+    }
+
     /// The whole sum, for a value of type `ty`.
     pub fn total(mut self, builder: &'b Builder, ty: &Type) -> Expr<'b> {
         self.slices.sort_by_key(|piece| (piece.axis, piece.start));

@@ -1,5 +1,7 @@
 //! The transposes of loops, branches and calls.
 
+use std::mem::take;
+
 use super::{Transposer, masks};
 use crate::build::Expr;
 use crate::derive::custom::apply_rule;
@@ -7,12 +9,13 @@ use crate::derive::split::{linear_values, split};
 use crate::flow::{Marks, not, pick};
 use crate::passes::simplify;
 use crate::{
-    Branch, Builder, Call, Graph, Loop, Node, Op, Roles, Rule, Scalar, Span, Update, Value,
+    Branch, Builder, Call, DType, Graph, Loop, Node, Op, Roles, Rule, Scalar, Span, Update, Value,
 };
 
 impl<'b> Transposer<'_, 'b> {
     /// The transposed loop runs the other way. Its carries are the cotangents of the carries, and
-    /// the running totals for the constants, so a step adds to those in place.
+    /// the running totals for the constants, so a step adds to those in place. A total in half
+    /// precision would stop growing after a few hundred steps, so it is kept in f32.
     pub(super) fn through_loop(&mut self, node: &Node, repeat: &Loop, masked: bool) {
         let (builder, body) = (self.builder, &repeat.body);
         let mut marks = self.linear.of(&node.args);
@@ -31,7 +34,13 @@ impl<'b> Transposer<'_, 'b> {
         let residuals = sequences.len();
         sequences.extend(self.totals(&pick(results.sequences, &pushed)));
         let summed = pick(args.constants, &linear.constants);
-        let carries = self.totals(&[results.carries, summed.clone()].concat());
+        let mut carries = self.totals(&results.carries);
+        carries.extend(self.totals(&summed).into_iter().map(
+            |total| match total.dtype().is_half() {
+                true => total.apply(Op::Cast(DType::F32)),
+                false => total,
+            },
+        ));
 
         let span = Span { direction: repeat.span.direction.reversed(), ..repeat.span };
         let totals = builder.repeat(span, Roles::new(count, carries, sequences), |step| {
@@ -40,11 +49,18 @@ impl<'b> Transposer<'_, 'b> {
             inner.primal.bind(&[ins.control], &[step.control]);
             inner.primal.bind(&pick(ins.constants, &primal.constants), &constants);
             inner.primal.bind(&pick(ins.sequences.clone(), &primal.sequences), &step.sequences);
-            inner.seed(&summed, &step.carries[repeat.carries..], masked);
+            let running = || summed.iter().copied().zip(step.carries[repeat.carries..].to_vec());
+            for (value, total) in running().filter(|(value, _)| !body.ty(*value).dtype.is_half()) {
+                inner.seed(&[value], &[total], masked);
+            }
             inner.seed(&outs.carries, &step.carries, masked);
             inner.seed(&pick(outs.sequences, &pushed), &step.sequences[residuals..], masked);
             inner.run();
-            let carries = inner.totals(&[ins.carries, summed].concat());
+            let mut carries = inner.totals(&ins.carries);
+            carries.extend(running().map(|(value, total)| match body.ty(value).dtype.is_half() {
+                true => take(&mut inner.cotangents[value.index()]).added_to(total),
+                false => inner.totals(&[value])[0],
+            }));
             Roles::new(
                 builder.truth(),
                 carries,
@@ -56,7 +72,10 @@ impl<'b> Transposer<'_, 'b> {
         let skips = every_position.is_none() || count.constant() != every_position;
         let may_be_empty = count.constant().is_none_or(|count| count == Scalar::Int(0));
         self.seed(&args.carries, &totals.carries, masked);
-        self.seed(&summed, &totals.carries[repeat.carries..], masked || may_be_empty);
+        for (&value, total) in summed.iter().zip(&totals.carries[repeat.carries..]) {
+            let total = total.apply(Op::Cast(self.graph.ty(value).dtype));
+            self.seed(&[value], &[total], masked || may_be_empty);
+        }
         self.seed(&pick(args.sequences, &linear.sequences), &totals.sequences, masked || skips);
     }
 
