@@ -7,7 +7,7 @@
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressFinish, ProgressIterator};
-use tracewright::{Aggregate, prelude::*};
+use tracewright::prelude::*;
 
 const COMMUNITIES: usize = 4;
 const NODES: usize = 4_000;

@@ -1,6 +1,6 @@
 //! Rounds of message passing over a graph, under a linear classifier of its nodes.
 
-use tracewright::{Aggregate, prelude::*};
+use tracewright::prelude::*;
 
 use crate::harness::{Arrays, Data, Workload};
 use crate::mlp::Perceptron;

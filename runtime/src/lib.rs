@@ -41,8 +41,8 @@ pub use tree::{Param, State, Tree, summary};
 
 /// The names that most programs use.
 pub mod prelude {
-    pub use crate::Window;
     pub use crate::{Adagrad, Adam, AdamW, Optimizer, RmsProp, Schedule, Sgd, UpdateRule};
+    pub use crate::{Aggregate, Window};
     pub use crate::{Batches, Generator, Weights, pad_sequences, summary};
     pub use crate::{DType, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};

@@ -2,7 +2,7 @@
 
 use tracewright::__private::plainly;
 use tracewright::prelude::*;
-use tracewright::{Aggregate, ErrorKind, RoiAlign};
+use tracewright::{ErrorKind, RoiAlign};
 
 use crate::expect::*;
 
@@ -188,4 +188,12 @@ fn half_types_accumulate_in_f32() {
             |w: &Tensor| fold(w.clone(), scan(0..).take(Tensor::from(2)), |y, _| (y * w, ())).0;
         every_way(&|x| grad(|w| grad(cube, w), x), &[], 6.0);
     }
+}
+
+#[test]
+fn a_ceil_window_may_be_larger_than_its_input() {
+    let (x, window) = (Tensor::from([[[1.0, 4.0]]]), Window::new().stride(2).ceil());
+    assert_eq!(x.max_pool(3, &window).to_vec::<f64>(), [4.0]);
+    assert_eq!(x.avg_pool(3, &window).to_vec::<f64>(), [2.5]);
+    assert!(catch(|| x.max_pool(4, &window)).is_err());
 }

@@ -138,7 +138,10 @@ impl Slide {
     /// How many entries past the padding the last window covers.
     pub fn overhang(self, extent: usize) -> usize {
         let (padded, Sliding { stride, .. }) = (extent + 2 * self.padding, self.sliding);
-        let left_over = padded.saturating_sub(self.sliding.span()) % stride;
+        if let Some(short) = self.sliding.span().checked_sub(padded) {
+            return if self.ceil && short < stride && extent > 0 { short } else { 0 };
+        }
+        let left_over = (padded - self.sliding.span()) % stride;
         // That window has to start before the padding at the end does.
         let starts_inside = self.sliding.count(padded) * stride < extent + self.padding;
         if self.ceil && left_over > 0 && starts_inside { stride - left_over } else { 0 }
@@ -170,7 +173,7 @@ impl Tensor {
         let mut x = self.clone();
         for (axis, slide) in (first..).zip(slides) {
             let extent = x.shape()[axis];
-            if extent + 2 * slide.padding < slide.sliding.span() {
+            if extent + 2 * slide.padding + slide.overhang(extent) < slide.sliding.span() {
                 let (span, padding) = (slide.sliding.span(), slide.padding);
                 let message = format!(
                     "`{name}` cannot fit a window of {span} in {extent} entries with a padding of {padding}"

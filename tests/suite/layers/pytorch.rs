@@ -1,7 +1,6 @@
 //! Each layer's outputs, gradients and statistics against PyTorch's, from
 //! `tests/fixtures/layers/generate.py`. The loads are strict, so they also check names and layouts.
 
-use tracewright::Aggregate;
 use tracewright::prelude::*;
 
 use crate::expect::{assert_same, on_both_paths};
