@@ -145,32 +145,33 @@ impl BatchNorm {
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let channels = [check_batch("BatchNorm", x, 0..=usize::MAX)];
         let (weight, bias) = affine(&self.weight, self.bias.as_ref(), &channels, x);
-        let wide = x.in_f32_if_half();
+        let wide = x.in_f32_if_half().channels_last();
         let mean = self.running_mean.get_or_fill(channels, wide.dtype(), 0.0).cast(wide.dtype());
         let variance = self.running_var.get_or_fill(channels, wide.dtype(), 1.0).cast(wide.dtype());
         let (centred, variance) = match !self.running_mean.is_frozen() && is_training() {
-            true => self.observe(&wide),
-            false => (&wide - per_channel(&mean, x), variance),
+            true => self.observe(&wide, x),
+            false => (&wide - mean, variance),
         };
-        let y = centred * per_channel(&(weight / (variance + self.epsilon).sqrt()), x);
-        if let Some(bias) = bias { y + per_channel(&bias, x) } else { y }.rounded_like(x)
+        let y = centred * (weight / (variance + self.epsilon).sqrt());
+        if let Some(bias) = bias { y + bias } else { y }.rounded_like(x).channels_first()
     }
 
-    /// Updates the running statistics. Returns `x` less its means, and its variances.
+    /// Updates the running statistics. Returns `x`, which is `given` with its channels last, less
+    /// its means, and its variances.
     #[track_caller]
-    fn observe(&self, x: &Tensor) -> (Tensor, Tensor) {
-        let count = x.dim(0) * x.shape()[2..].iter().product::<usize>();
+    fn observe(&self, x: &Tensor, given: &Tensor) -> (Tensor, Tensor) {
+        let count = x.shape()[..x.rank() - 1].iter().product::<usize>();
         if count < 2 {
             let message = format!(
                 "`BatchNorm` needs at least two values in each channel to train, but got {}; use \
                  a larger batch, or `evaluation(|| ..)`",
-                x.ty()
+                given.ty()
             );
             fail(ErrorKind::Shape, message);
         }
-        let axes: Vec<isize> = (0..x.rank() as isize).filter(|&axis| axis != 1).collect();
+        let axes: Vec<isize> = (0..x.rank() as isize - 1).collect();
         let mean = x.mean_axis(&axes[..]);
-        let centred = x - per_channel(&mean, x);
+        let centred = x - &mean;
         let variance = centred.square().mean_axis(&axes[..]);
         let unbiased = &variance * (count as f64 / (count - 1) as f64);
         for (average, newest) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {

@@ -140,12 +140,12 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn channels_last(&self) -> Tensor {
+    pub(crate) fn channels_last(&self) -> Tensor {
         self.permuted(&Vec::from_iter([0].into_iter().chain(2..self.rank()).chain([1])))
     }
 
     #[track_caller]
-    fn channels_first(&self) -> Tensor {
+    pub(crate) fn channels_first(&self) -> Tensor {
         self.permuted(&Vec::from_iter([0, self.rank() - 1].into_iter().chain(1..self.rank() - 1)))
     }
 }

@@ -75,12 +75,13 @@ impl Tensor {
     #[track_caller]
     fn pooled(&self, name: &str, slides: &[Slide], reduction: Reduction) -> Tensor {
         let (axes, fill): (usize, Scalar) = (slides.len(), reduction.identity(self.dtype()));
-        let windows = self.windows(name, 2, slides, fill);
+        let windows = self.channels_last().windows(name, 1, slides, fill);
         // With a window's entries in front, the reduction runs along whole rows of the result.
-        let (counts, entries) = ((0..axes).map(|i| 2 + 2 * i), (0..axes).map(|i| 3 + 2 * i));
-        let order: Vec<usize> = [0].into_iter().chain(entries).chain([1]).chain(counts).collect();
+        let (counts, entries) = ((0..axes).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
+        let order: Vec<usize> =
+            [0].into_iter().chain(entries).chain(counts).chain([1 + 2 * axes]).collect();
         let reduced: Vec<usize> = (1..=axes).collect();
-        windows.permuted(&order).reduce(reduction, &reduced).dropped(&reduced)
+        windows.permuted(&order).reduce(reduction, &reduced).dropped(&reduced).channels_first()
     }
 
     /// Applies `reduce`, which keeps its axis, to the bins of one axis after another.

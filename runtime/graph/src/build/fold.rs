@@ -13,7 +13,8 @@ pub(super) fn fold<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opti
     match (op, args) {
         _ if op.is_elementwise() => constant(builder, op, args)
             .or_else(|| identity(op, args))
-            .or_else(|| before_broadcast(builder, op, args)),
+            .or_else(|| before_broadcast(builder, op, args))
+            .or_else(|| before_permute(builder, op, args)),
         (_, &[x]) if op.is_view() => view(op, x),
         (Op::Concat(_), &[x]) => Some(x),
         (Op::Check(..), &[x, holds]) if holds.constant() == Some(Scalar::Bool(true)) => Some(x),
@@ -105,6 +106,26 @@ fn before_broadcast<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opt
         };
     }
     Some(builder.emit(op.clone(), &small).broadcast(shape))
+}
+
+/// `f(permute x)` is `permute f(x)`. This is for images, whose channels are then last from one
+/// convolution to the next. With fewer axes, the layout that was asked for is usually the better.
+fn before_permute<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
+    let last = args[0].shape().len().checked_sub(1).filter(|&last| last >= 3)?;
+    let permutation = |x: &Expr| match x.definition()? {
+        (Op::Permute(axes), _) if axes[last] != last => Some(axes),
+        _ => None,
+    };
+    let axes = args.iter().find_map(permutation)?;
+    let undone = |x: &Expr<'b>| {
+        let repeats = x.constant().is_some() || unbroadcast(*x).is_some();
+        (repeats || permutation(x).as_ref() == Some(&axes)).then_some(*x)
+    };
+    let args: SmallVec<[Expr; 3]> = args.iter().map(undone).collect::<Option<_>>()?;
+    let source = |axis| axes.iter().position(|&other| other == axis).expect("a permutation");
+    let args: SmallVec<[Expr; 3]> =
+        args.iter().map(|x| x.permute((0..=last).map(source))).collect();
+    Some(builder.emit(op.clone(), &args).permute(axes))
 }
 
 /// A few rows of a converted table are those rows converted, which keeps its gradient sparse.
