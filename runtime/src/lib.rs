@@ -20,6 +20,7 @@ mod tensor;
 mod trace;
 mod transform;
 mod tree;
+mod tuples;
 
 pub use control::set_step_limit;
 pub use data::{Batches, pad_sequences};

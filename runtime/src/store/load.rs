@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::weights::Stored;
 use super::{FileError, FileProblem, Weights, format};
 use crate::error::refuse;
-use crate::tree::entries::{Entry, Role, assign, entries, extensible};
-use crate::tree::walk::Walk;
+use crate::tree::entries::{Entry, Role, assign, entries};
+use crate::tree::walk::{Walk, extensible};
 use crate::{Tensor, pattern, trace};
 
 #[track_caller]

@@ -25,7 +25,7 @@ impl Tensor {
         };
         let slides = window.slides("conv", kernel, &[1]);
         // [batch, window, entry, window, entry.., groups, inputs]
-        let windows = self.channels_last().windows("conv", 1, &slides, Scalar::Int(0));
+        let windows = self.channels_last().windows("conv", &slides, Scalar::Int(0));
         let windows = windows
             .reshaped(windows.ty().shape.with(1 + 2 * axes, inputs).inserted(1 + 2 * axes, groups));
         let (counts, entries) = ((0..axes).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));

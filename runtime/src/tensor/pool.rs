@@ -75,7 +75,7 @@ impl Tensor {
     #[track_caller]
     fn pooled(&self, name: &str, slides: &[Slide], reduction: Reduction) -> Tensor {
         let (axes, fill): (usize, Scalar) = (slides.len(), reduction.identity(self.dtype()));
-        let windows = self.channels_last().windows(name, 1, slides, fill);
+        let windows = self.channels_last().windows(name, slides, fill);
         // With a window's entries in front, the reduction runs along whole rows of the result.
         let (counts, entries) = ((0..axes).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
         let order: Vec<usize> =

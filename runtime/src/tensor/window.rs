@@ -161,17 +161,12 @@ impl Tensor {
         &self.shape()[2..]
     }
 
-    /// Pads the axes from `first` on with `fill`, and makes each into two: windows and their entries.
+    /// Pads the spatial axes of `[batch, spatial.., channels]` with `fill`, and makes each into two:
+    /// windows and their entries.
     #[track_caller]
-    pub(super) fn windows(
-        &self,
-        name: &str,
-        first: usize,
-        slides: &[Slide],
-        fill: Scalar,
-    ) -> Tensor {
+    pub(super) fn windows(&self, name: &str, slides: &[Slide], fill: Scalar) -> Tensor {
         let mut x = self.clone();
-        for (axis, slide) in (first..).zip(slides) {
+        for (axis, slide) in (1..).zip(slides) {
             let extent = x.shape()[axis];
             if extent + 2 * slide.padding + slide.overhang(extent) < slide.sliding.span() {
                 let (span, padding) = (slide.sliding.span(), slide.padding);
@@ -186,7 +181,7 @@ impl Tensor {
             }
         }
         for (index, slide) in slides.iter().enumerate() {
-            x = Tensor::apply(Op::Windows(first + 2 * index, slide.sliding), &[&x]);
+            x = Tensor::apply(Op::Windows(1 + 2 * index, slide.sliding), &[&x]);
         }
         x
     }

@@ -1,7 +1,7 @@
 //! A tree as optimisers and files see it: each tensor with its role, whether it exists yet or not.
 
 use super::param::Cast;
-use super::walk::{Extensible, Reach, Step, Visitor, Walk};
+use super::walk::{Reach, Step, Visitor, Walk};
 use super::{Param, State, is_float};
 use crate::error::refuse;
 use crate::trace::{self, Cell};
@@ -125,35 +125,6 @@ pub(crate) fn assign(tree: &mut dyn Walk, values: Vec<Option<Tensor>>) {
         }
     }
     super::walk::fill(tree, Reach::Leaves, &mut leaves.into_iter());
-}
-
-/// The parts of `tree` to which a file can add leaves, with their paths.
-pub(crate) fn extensible(tree: &dyn Walk) -> Vec<(String, &dyn Extensible)> {
-    struct Finder<'a> {
-        path: String,
-        parts: Vec<(String, &'a dyn Extensible)>,
-    }
-
-    impl<'a> Visitor<'a> for Finder<'a> {
-        fn tensor(&mut self, _: &'a Tensor) {}
-
-        fn extensible(&mut self, part: &'a dyn Extensible) {
-            self.parts.push((self.path.clone(), part));
-        }
-
-        fn child(&mut self, step: Step<'a>, child: &'a dyn Walk) {
-            if step.is_within(Reach::Leaves) {
-                let path = step.after(&self.path);
-                let parent = std::mem::replace(&mut self.path, path);
-                child.walk(self);
-                self.path = parent;
-            }
-        }
-    }
-
-    let mut finder = Finder { path: String::new(), parts: Vec::new() };
-    tree.walk(&mut finder);
-    finder.parts
 }
 
 /// For each leaf of `tree`, whether it is a float that is not frozen.

@@ -105,16 +105,7 @@ impl Param {
             let _seeded = random::Detour::start(self.seed);
             self.create(self.init.unwrap_or(init).sample(shape, dtype));
         }
-        let value = self.value();
-        if value.shape() != shape {
-            let message = format!(
-                "this layer has a parameter of {}, but its input calls for the shape {shape:?}; a \
-                 parameter keeps the shape that it got from its first use, or from a file",
-                value.ty()
-            );
-            fail(ErrorKind::Shape, message);
-        }
-        value
+        of_shape("parameter", self.value(), shape)
     }
 
     /// The value, which must exist. No gradient passes through that of a frozen parameter.
@@ -232,4 +223,18 @@ impl Tree for Param {
         let (cast, frozen) = (self.early_cast().into(), self.is_frozen().into());
         Self { value: self.value.duplicate(), seed: self.seed, init: self.init, cast, frozen }
     }
+}
+
+/// The `value` of a layer's parameter or state, which must have the `shape` that its input calls for.
+#[track_caller]
+pub(super) fn of_shape(what: &str, value: Tensor, shape: &[usize]) -> Tensor {
+    if value.shape() != shape {
+        let message = format!(
+            "this layer has a {what} of {}, but its input calls for the shape {shape:?}; a {what} \
+             keeps the shape that it got from its first use, or from a file",
+            value.ty()
+        );
+        fail(ErrorKind::Shape, message);
+    }
+    value
 }

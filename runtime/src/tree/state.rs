@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tracewright_graph::ErrorKind;
 
 use super::Tree;
-use super::param::frozen_fact;
+use super::param::{frozen_fact, of_shape};
 use super::walk::{Reach, Visitor, Walk};
 use crate::error::refuse;
 use crate::tensor::fail;
@@ -54,16 +54,7 @@ impl State {
             let _untraced = trace::Suspension::start();
             self.cell.store(Init::Constant(fill).sample(shape, dtype));
         }
-        let value = self.value();
-        if value.shape() != shape {
-            let message = format!(
-                "this layer has a state of {}, but its input calls for the shape {shape:?}; a \
-                 state keeps the shape that it got from its first use, or from a file",
-                value.ty()
-            );
-            fail(ErrorKind::Shape, message);
-        }
-        value
+        of_shape("state", self.value(), shape)
     }
 
     /// The value, which must exist.

@@ -162,27 +162,44 @@ pub(crate) fn fill(tree: &mut dyn Walk, reach: Reach, tensors: &mut dyn Iterator
 
 /// The leaves of `tree`, each with its path.
 pub(crate) fn with_paths(tree: &dyn Walk) -> Vec<(String, &Tensor)> {
-    struct Paths<'a> {
-        path: String,
-        leaves: Vec<(String, &'a Tensor)>,
+    Paths::of(tree).leaves
+}
+
+/// The parts of `tree` to which a file can add leaves, with their paths.
+pub(crate) fn extensible(tree: &dyn Walk) -> Vec<(String, &dyn Extensible)> {
+    Paths::of(tree).extensible
+}
+
+#[derive(Default)]
+struct Paths<'a> {
+    path: String,
+    leaves: Vec<(String, &'a Tensor)>,
+    extensible: Vec<(String, &'a dyn Extensible)>,
+}
+
+impl<'a> Paths<'a> {
+    fn of(tree: &'a dyn Walk) -> Self {
+        let mut paths = Self::default();
+        tree.walk(&mut paths);
+        paths
+    }
+}
+
+impl<'a> Visitor<'a> for Paths<'a> {
+    fn tensor(&mut self, tensor: &'a Tensor) {
+        self.leaves.push((self.path.clone(), tensor));
     }
 
-    impl<'a> Visitor<'a> for Paths<'a> {
-        fn tensor(&mut self, tensor: &'a Tensor) {
-            self.leaves.push((self.path.clone(), tensor));
-        }
-
-        fn child(&mut self, step: Step<'a>, child: &'a dyn Walk) {
-            if step.is_within(Reach::Leaves) {
-                let path = step.after(&self.path);
-                let parent = std::mem::replace(&mut self.path, path);
-                child.walk(self);
-                self.path = parent;
-            }
-        }
+    fn extensible(&mut self, part: &'a dyn Extensible) {
+        self.extensible.push((self.path.clone(), part));
     }
 
-    let mut paths = Paths { path: String::new(), leaves: Vec::new() };
-    tree.walk(&mut paths);
-    paths.leaves
+    fn child(&mut self, step: Step<'a>, child: &'a dyn Walk) {
+        if step.is_within(Reach::Leaves) {
+            let path = step.after(&self.path);
+            let parent = std::mem::replace(&mut self.path, path);
+            child.walk(self);
+            self.path = parent;
+        }
+    }
 }

@@ -145,6 +145,12 @@ impl<'b> Expr<'b> {
         self.apply(Op::Permute(axes.into_iter().collect()))
     }
 
+    /// Undoes [`permute`](Self::permute) with the same `axes`.
+    pub fn unpermute(self, axes: &[usize]) -> Self {
+        let source = |axis| axes.iter().position(|&other| other == axis).expect("a permutation");
+        self.permute((0..axes.len()).map(source))
+    }
+
     /// Takes out axis `from` and puts it back as axis `to`.
     pub fn move_axis(self, from: usize, to: usize) -> Self {
         let mut axes: Axes = (0..self.shape().len()).filter(|&axis| axis != from).collect();

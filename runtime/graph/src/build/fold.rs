@@ -117,14 +117,11 @@ fn before_permute<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Optio
         _ => None,
     };
     let axes = args.iter().find_map(permutation)?;
-    let undone = |x: &Expr<'b>| {
-        let repeats = x.constant().is_some() || unbroadcast(*x).is_some();
-        (repeats || permutation(x).as_ref() == Some(&axes)).then_some(*x)
-    };
-    let args: SmallVec<[Expr; 3]> = args.iter().map(undone).collect::<Option<_>>()?;
-    let source = |axis| axes.iter().position(|&other| other == axis).expect("a permutation");
-    let args: SmallVec<[Expr; 3]> =
-        args.iter().map(|x| x.permute((0..=last).map(source))).collect();
+    let repeats = |x: &Expr| x.constant().is_some() || unbroadcast(*x).is_some();
+    if !args.iter().all(|x| repeats(x) || permutation(x).as_ref() == Some(&axes)) {
+        return None;
+    }
+    let args: SmallVec<[Expr; 3]> = args.iter().map(|x| x.unpermute(&axes)).collect();
     Some(builder.emit(op.clone(), &args).permute(axes))
 }
 

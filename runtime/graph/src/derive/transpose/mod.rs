@@ -158,11 +158,7 @@ impl<'g, 'b> Transposer<'g, 'b> {
             (Op::Broadcast(to), &[x]) => {
                 self.send(x, masked, |_| g.sum((0..to.len()).filter(|&i| shape(x)[i] != to[i])));
             }
-            (Op::Permute(axes), &[x]) => {
-                let source =
-                    |axis| axes.iter().position(|&other| other == axis).expect("a permutation");
-                self.send(x, masked, |_| g.permute((0..axes.len()).map(source)));
-            }
+            (Op::Permute(axes), &[x]) => self.send(x, masked, |_| g.unpermute(axes)),
             (&Op::Slice { axis, start, .. }, &[x]) => {
                 self.to(x, masked).into_iter().for_each(|sum| sum.add_slice(axis, start, g));
             }
