@@ -8,13 +8,13 @@ mod reference;
 mod sizes;
 mod timing;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use argh::FromArgs;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use catalogue::Model;
 pub use data::{Array, Arrays, Data};
@@ -28,6 +28,8 @@ pub trait Workload {
     fn value_and_grad(&self) -> (f64, Arrays);
 }
 
+pub type Survey = fn(&mut dyn Workload, &Path) -> Result<Value>;
+
 /// A library under test.
 pub struct Peer {
     pub name: &'static str,
@@ -35,6 +37,10 @@ pub struct Peer {
     /// What it cannot express. Those workloads are left out.
     pub lacks: &'static [Model],
     pub build: fn(Model, &Data) -> Box<dyn Workload>,
+    /// Does some work with tensors on the device of this name.
+    pub on_device: fn(&str, &dyn Fn() -> Result<()>) -> Result<()>,
+    /// Compiles one step's kernels for CUDA into files whose names start with the path.
+    pub survey: Option<Survey>,
 }
 
 /// Times the benchmark workloads, one JSON line each, or checks them against reference values.
@@ -49,8 +55,11 @@ struct Options {
     /// compare loss and gradients with what `run.py --export DIR` wrote, instead of timing
     #[argh(option, arg_name = "DIR")]
     check: Option<PathBuf>,
+    /// compile each kernel with NVRTC, which needs no GPU, into DIR, and count launches and waits
+    #[argh(option, arg_name = "DIR")]
+    survey: Option<PathBuf>,
     /// where to run (default: cpu)
-    #[argh(option, arg_name = "cpu|cuda", default = "\"cpu\".into()")]
+    #[argh(option, arg_name = "cpu|cuda|wgpu", default = "\"cpu\".into()")]
     device: String,
     /// how long to time each workload (default: 1.5)
     #[argh(option, default = "1.5")]
@@ -66,7 +75,8 @@ struct Options {
 impl Peer {
     /// Does what the command line asks.
     pub fn main(&self) -> ExitCode {
-        match self.run(&argh::from_env()) {
+        let options: Options = argh::from_env();
+        match (self.on_device)(&options.device, &|| self.run(&options)) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 eprintln!("error: {error:#}");
@@ -76,11 +86,6 @@ impl Peer {
     }
 
     fn run(&self, options: &Options) -> Result<()> {
-        match options.device.as_str() {
-            "cpu" => {}
-            "cuda" => bail!("the {} benchmark runs only on the CPU: use --device cpu", self.name),
-            other => bail!("unknown device `{other}`: choose cpu or cuda"),
-        }
         let budget = Duration::try_from_secs_f64(options.seconds).context("bad --seconds")?;
         for entry in catalogue::select(&options.names, &options.set)? {
             if self.lacks.contains(&entry.model) {
@@ -98,6 +103,10 @@ impl Peer {
                     .with_context(|| {
                         format!("checking {} against {}", entry.name, path.display())
                     })?
+            } else if let Some(folder) = &options.survey {
+                let survey = self.survey.context("--survey needs Tracewright's `cuda` feature")?;
+                std::fs::create_dir_all(folder)?;
+                survey(&mut *(self.build)(entry.model, &data), &folder.join(entry.name))?
             } else {
                 let mut workload = (self.build)(entry.model, &data);
                 timing::measure(|| workload.step(), budget)

@@ -12,6 +12,8 @@ mod mlp;
 mod neural_ode;
 mod per_example;
 mod pinn;
+#[cfg(feature = "cuda")]
+mod survey;
 mod transformer;
 mod weights;
 
@@ -35,6 +37,22 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
     }
 }
 
+fn on_device(name: &str, work: &dyn Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    name.parse::<tracewright::Device>()?.run(work)
+}
+
 fn main() -> ExitCode {
-    Peer { name: "tracewright", version: env!("CARGO_PKG_VERSION"), lacks: &[], build }.main()
+    let survey = cfg_select! {
+        feature = "cuda" => Some(survey::survey as harness::Survey),
+        _ => None,
+    };
+    Peer {
+        name: "tracewright",
+        version: env!("CARGO_PKG_VERSION"),
+        lacks: &[],
+        build,
+        on_device,
+        survey,
+    }
+    .main()
 }

@@ -8,6 +8,7 @@ extern crate self as tracewright;
 pub mod __private;
 mod control;
 mod data;
+mod device;
 mod error;
 mod model;
 mod nn;
@@ -24,6 +25,7 @@ mod tuples;
 
 pub use control::set_step_limit;
 pub use data::{Batches, pad_sequences};
+pub use device::{Device, tf32};
 pub use error::catch;
 pub use model::{Graph, set_cache_limit};
 pub use nn::*;
@@ -45,7 +47,7 @@ pub mod prelude {
     pub use crate::{Adagrad, Adam, AdamW, Optimizer, RmsProp, Schedule, Sgd, UpdateRule};
     pub use crate::{Aggregate, Window};
     pub use crate::{Batches, Generator, Weights, pad_sequences, summary};
-    pub use crate::{DType, Stack, Tensor, Tree, Triangle};
+    pub use crate::{DType, Device, Stack, Tensor, Tree, Triangle};
     pub use crate::{Objective, checkpoint, hessian, jacobian, jvp, vmap};
     pub use crate::{Param, State, nn::*};
     pub use crate::{catch, fold, grad, host, model, scan, seed, value_and_grad, vjp};
@@ -78,6 +80,10 @@ struct TensorsPage;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/training.md")]
 struct TrainingPage;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/gpu.md")]
+struct GpuPage;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/files.md")]

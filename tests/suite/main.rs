@@ -11,6 +11,8 @@ mod data;
 mod errors;
 mod files;
 mod flow_errors;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 mod host_code;
 mod known_values;
 mod layers;

@@ -27,8 +27,13 @@ fn build(model: Model, data: &Data) -> Box<dyn Workload> {
     }
 }
 
+fn on_device(name: &str, work: &dyn Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
+    anyhow::ensure!(name == "cpu", "the Burn benchmark runs only on the CPU: use --device cpu");
+    work()
+}
+
 fn main() -> ExitCode {
     // Burn has neither second derivatives nor `vmap`.
     let lacks = &[Model::Pinn, Model::PerExample];
-    Peer { name: "burn", version: "0.22.1", lacks, build }.main()
+    Peer { name: "burn", version: "0.22.1", lacks, build, on_device, survey: None }.main()
 }

@@ -7,6 +7,10 @@ use burn_flex::{FlexTensor, Layout};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use tracewright_graph::{DType, Error, ErrorKind, Scalar, Type};
 
+use crate::Device;
+#[cfg(feature = "gpu")]
+use crate::gpu::{Gpu, Stored};
+
 /// A Rust type that a tensor can hold.
 pub trait Element:
     NoUninit + CheckedBitPattern + Default + PartialOrd + Send + Sync + Sealed
@@ -108,11 +112,20 @@ pub(crate) use with_element;
 #[derive(Clone, Debug)]
 pub struct Array {
     ty: Type,
-    /// Has the shape of `ty`, or `[1]` for rank 0, which Burn does not support.
-    tensor: FlexTensor,
-    /// Which bytes of the storage are the elements in row-major order, if any run of them is.
-    /// Every call of a plan needs this for every input, and Burn works it out anew each time.
-    dense: Option<Range<usize>>,
+    storage: Storage,
+}
+
+/// Burn's tensor, which has the array's shape, or `[1]` for rank 0, which Burn does not support.
+#[derive(Clone, Debug)]
+enum Storage {
+    Host {
+        tensor: FlexTensor,
+        /// Which bytes of the storage are the elements in row-major order, if any run of them is.
+        /// Every call of a plan needs this for every input, and Burn works it out anew each time.
+        dense: Option<Range<usize>>,
+    },
+    #[cfg(feature = "gpu")]
+    Gpu(Box<Stored>),
 }
 
 impl Array {
@@ -125,7 +138,7 @@ impl Array {
         assert_eq!(values.len(), ty.shape.elements(), "values for the shape {shape:?}");
         let layout = Layout::contiguous(burn_shape(shape));
         let tensor = FlexTensor::new(Bytes::from_elems(values), layout, burn_dtype(T::DTYPE));
-        Self { dense: Some(0..ty.bytes()), ty, tensor }
+        Self { storage: Storage::Host { tensor, dense: Some(0..ty.bytes()) }, ty }
     }
 
     /// An array of type `ty` with `value` everywhere, or an error if memory runs out.
@@ -145,12 +158,45 @@ impl Array {
         let size = ty.dtype.size();
         let dense =
             tensor.layout().contiguous_offsets().map(|(start, end)| start * size..end * size);
-        Self { ty, tensor, dense }
+        Self { ty, storage: Storage::Host { tensor, dense } }
     }
 
-    /// Burn's tensor, which has one axis if this has none.
+    /// Burn's tensor on the host, which has one axis if this has none.
     pub(crate) fn into_burn(self) -> FlexTensor {
-        self.tensor
+        match self.storage {
+            Storage::Host { tensor, .. } => tensor,
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(_) => {
+                self.to(Device::Cpu).unwrap_or_else(|error| panic!("{error}")).into_burn()
+            }
+        }
+    }
+
+    /// Where it is. Reading one that is on a GPU waits for that, and panics if it has failed, which
+    /// moving it to the host first gives as an error.
+    #[inline]
+    pub fn device(&self) -> Device {
+        match &self.storage {
+            Storage::Host { .. } => Device::Cpu,
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(stored) => stored.gpu.device,
+        }
+    }
+
+    /// The same values on `device`, or on the host if `device` lacks their element type.
+    pub fn to(&self, device: Device) -> Result<Self, Error> {
+        match &self.storage {
+            _ if self.device() == device => Ok(self.clone()),
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(stored) => stored.download(&self.ty)?.to(device),
+            #[cfg(feature = "gpu")]
+            Storage::Host { .. } => match Gpu::open(device)? {
+                gpu if gpu.holds(self.ty.dtype) => gpu.upload(self),
+                _ => Ok(self.clone()),
+            },
+            #[cfg(not(feature = "gpu"))]
+            Storage::Host { .. } => Err(device.not_built()),
+        }
     }
 
     /// An array of type `ty` from its little-endian, row-major bytes.
@@ -208,35 +254,69 @@ impl Array {
         match self.dense_bytes() {
             _ if self.ty.bytes() == 0 => R::default(),
             Some(bytes) => read(bytes),
-            None => read(self.tensor.to_contiguous().bytes()),
+            None => self.to_dense().read(read),
         }
     }
 
-    /// The row-major bytes, if they are stored that way.
+    /// The row-major bytes, if they are stored that way on the host.
     pub(crate) fn dense_bytes(&self) -> Option<&[u8]> {
-        self.tensor.bytes().get(self.dense.clone()?)
+        match &self.storage {
+            Storage::Host { tensor, dense } => tensor.bytes().get(dense.clone()?),
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(_) => None,
+        }
     }
 
     /// An equal array that has [`dense_bytes`](Self::dense_bytes).
     pub(crate) fn to_dense(&self) -> Self {
-        Self::from_burn(self.tensor.to_contiguous(), self.ty.clone())
+        Self::from_burn(self.clone().into_burn().to_contiguous(), self.ty.clone())
     }
 
     /// The row-major bytes, which are copied first if they are shared or stored another way.
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        match self.dense.clone() {
-            Some(bytes) if bytes.is_empty() => return &mut [],
-            Some(bytes) if bytes.len() == self.tensor.bytes().len() => {}
+        match &self.storage {
+            _ if self.ty.bytes() == 0 => return &mut [],
+            Storage::Host { tensor, dense: Some(bytes) } if bytes.len() == tensor.bytes().len() => {
+            }
             _ => *self = self.to_dense(),
         }
+        let tensor = match &mut self.storage {
+            Storage::Host { tensor, .. } => tensor,
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(_) => unreachable!("it has just been moved to the host"),
+        };
         match self.ty.dtype {
-            DType::F32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f32>()),
-            DType::F64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<f64>()),
-            DType::F16 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<half::f16>()),
-            DType::BF16 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<half::bf16>()),
-            DType::I32 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i32>()),
-            DType::I64 => bytemuck::cast_slice_mut(self.tensor.storage_mut::<i64>()),
-            DType::U8 | DType::Bool => self.tensor.storage_mut::<u8>(),
+            DType::F32 => bytemuck::cast_slice_mut(tensor.storage_mut::<f32>()),
+            DType::F64 => bytemuck::cast_slice_mut(tensor.storage_mut::<f64>()),
+            DType::F16 => bytemuck::cast_slice_mut(tensor.storage_mut::<half::f16>()),
+            DType::BF16 => bytemuck::cast_slice_mut(tensor.storage_mut::<half::bf16>()),
+            DType::I32 => bytemuck::cast_slice_mut(tensor.storage_mut::<i32>()),
+            DType::I64 => bytemuck::cast_slice_mut(tensor.storage_mut::<i64>()),
+            DType::U8 | DType::Bool => tensor.storage_mut::<u8>(),
+        }
+    }
+}
+
+#[cfg(feature = "gpu")]
+impl Array {
+    pub(crate) fn on_gpu(stored: Stored, ty: Type) -> Self {
+        Self { ty, storage: Storage::Gpu(Box::new(stored)) }
+    }
+
+    pub(crate) fn stored(&self) -> Option<&Stored> {
+        if let Storage::Gpu(stored) = &self.storage { Some(stored) } else { None }
+    }
+
+    pub(crate) fn into_stored(self) -> Stored {
+        let Storage::Gpu(stored) = self.storage else { unreachable!("it has been moved to a GPU") };
+        *stored
+    }
+
+    /// The same values, on the host, as another element type.
+    pub(crate) fn converted(&self, dtype: DType) -> Self {
+        match dtype == self.ty.dtype {
+            true => self.clone(),
+            false => with_element!(dtype, T => Self::from_vec(self.to_vec::<T>(), &self.ty.shape)),
         }
     }
 }

@@ -2,14 +2,25 @@
 //!
 //! There are two ways to run. The plain lowering ([`apply`], [`evaluate`]) calls Burn once for each
 //! operation: it serves eager mode, and is the reference that the other is tested against. A
-//! [`Plan`] is a graph compiled once into fused kernels over one arena.
+//! [`Plan`] is a graph compiled once into fused kernels for the CPU or for a GPU.
 
 mod array;
 mod burn;
 mod cpu;
 mod dense;
+mod device;
 mod fuse;
+#[cfg(feature = "gpu")]
+mod gpu;
+mod lower;
+mod plan;
 
 pub use array::{Array, Element};
 pub use burn::{apply, evaluate};
-pub use cpu::{Access, Call, Plan, Strategy, set_tape_limit};
+pub use cpu::{Strategy, set_tape_limit};
+pub use device::{Device, Precision};
+#[cfg(feature = "gpu")]
+pub use gpu::Counts;
+#[cfg(feature = "cuda")]
+pub use gpu::Survey;
+pub use plan::{Access, Call, Plan};

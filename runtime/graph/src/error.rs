@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Limit,
     /// A condition that the program checks does not hold.
     Check,
+    /// A device cannot be used, has failed, or is not that of the other operands.
+    Device,
     /// The code cannot be traced as it is written.
     Trace,
 }

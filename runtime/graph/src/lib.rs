@@ -15,4 +15,4 @@ pub use build::{Body, Builder, RegionKind, Var, Vars};
 pub use derive::{Residuals, Vjp, checkpoint, gradient, jvp, vjp, vmap, with_vjp};
 pub use error::{Error, ErrorKind, Origin};
 pub use ir::*;
-pub use passes::{optimise, widen_halves};
+pub use passes::{Processor, legalise, optimise};

@@ -2,6 +2,7 @@
 
 use tracewright_graph::{Error, ErrorKind, mix};
 
+use crate::device::Here;
 use crate::error::{OrRaise, raise};
 use crate::tree::walk::{self, Walk};
 use crate::{Tensor, Tree};
@@ -65,6 +66,7 @@ impl<T: Tree> Batches<T> {
         }
         (0..self.per_epoch()).map(move |batch| {
             let rest = &order[batch * self.size..];
+            let _here = Here::of(&self.data);
             let rows = Tensor::from(&rest[..self.size.min(rest.len())]);
             self.data.map(|leaf| leaf.take(&rows, 0))
         })

@@ -31,7 +31,7 @@ pub fn pad_sequences(
 #[track_caller]
 fn pad(sequences: &[Tensor], fill: &Tensor, length: Option<usize>) -> (Tensor, Tensor) {
     let Some(first) = sequences.first() else { fail("needs at least one sequence") };
-    let mut lengths = Vec::new();
+    let (mut lengths, _here) = (Vec::new(), first.here());
     for (index, sequence) in sequences.iter().enumerate() {
         let ty = sequence.ty();
         match sequence.shape().split_first() {

@@ -155,7 +155,7 @@ mod tests {
     fn add(cache: &mut Cache, word: u64) -> Weak<Entry> {
         let constant = Box::new(Tensor::zeros([25_000]));
         let traced = Traced::new(Region::function(), &[], &[], &[], constant);
-        let compiled = Compiled::new(traced, Lowering::Plain).unwrap();
+        let compiled = Compiled::new(traced, Lowering::Plain, crate::device::Place::Cpu).unwrap();
         Arc::downgrade(&cache.insert(MODEL, &probe(word), compiled))
     }
 

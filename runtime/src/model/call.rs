@@ -4,17 +4,20 @@ use std::any::TypeId;
 use std::cell::Cell;
 use std::sync::Arc;
 
+use tracewright_backend::Precision;
+
 use super::arguments::{Arguments, Slot, Slots, cells};
 use super::cache::{self, Entry};
-use super::compiled::{Compiled, Lowering, Traced};
+use super::compiled::{Compiled, Lowering, SURVEYED, Traced};
 use super::unused::{self, Usage};
 use super::{Signature, churn};
-use crate::Tensor;
-use crate::error::{OrRaise, refuse};
+use crate::device::{self, Here, Place};
+use crate::error::{OrRaise, raise, refuse};
 use crate::nn::Mode;
 use crate::trace::{self, Region};
 use crate::tree::walk::{self, Reach};
-use crate::tree::{AnyTree, Aspect, Outline, Probe, Tree};
+use crate::tree::{AnyTree, Aspect, Outline, Probe, Tree, entries};
+use crate::{DType, Tensor};
 
 thread_local! {
     static LOWERING: Cell<Lowering> = const { Cell::new(Lowering::Tuned) };
@@ -24,6 +27,18 @@ thread_local! {
 
 /// Runs `f` with models evaluated as traced, one Burn call an operation, for tests to compare with.
 pub fn plainly<R>(f: impl FnOnce() -> R) -> R {
+    lowered(Lowering::Plain, f)
+}
+
+/// Runs `f`, and returns the graph and accesses of each plan that it compiles, optimised for a GPU.
+pub fn plans_for_gpu(
+    f: impl FnOnce(),
+) -> Vec<(tracewright_graph::Graph, Vec<tracewright_backend::Access>)> {
+    lowered(Lowering::Surveyed, f);
+    SURVEYED.take()
+}
+
+fn lowered<R>(lowering: Lowering, f: impl FnOnce() -> R) -> R {
     struct Restore(Lowering);
 
     impl Drop for Restore {
@@ -32,7 +47,7 @@ pub fn plainly<R>(f: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _restore = Restore(LOWERING.replace(Lowering::Plain));
+    let _restore = Restore(LOWERING.replace(lowering));
     f()
 }
 
@@ -82,10 +97,13 @@ fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
     slots
 }
 
+#[track_caller]
 fn probe<'a>(slots: &'a [Slot]) -> Probe<'a> {
     let mut probe = Probe::reusing(WORDS.take());
-    probe.words.push((Mode::current() as u64) << 8 | LOWERING.get() as u64);
+    let settings = [Mode::current() as u8, LOWERING.get() as u8, Precision::current() as u8, 0];
+    probe.words.push(u32::from_le_bytes(settings).into());
     slots.iter().for_each(|slot| slot.tree().walk(&mut probe));
+    probe.end_with_device(device::current());
     probe
 }
 
@@ -106,11 +124,42 @@ fn compile(model: TypeId, signature: &Signature, slots: &[Slot], traced: Traced)
     if let Some(warning) = churn::note(model, signature, outline(signature, slots)) {
         eprintln!("warning: {warning}");
     }
-    let compiled = Compiled::new(traced, LOWERING.get()).or_raise();
+    let compiled = Compiled::new(traced, LOWERING.get(), place(signature, slots)).or_raise();
     let probe = probe(slots);
     let entry = cache::insert(model, &probe, compiled);
     WORDS.set(probe.words);
     entry
+}
+
+/// Where a model runs: with its arguments, which must be on one device.
+#[track_caller]
+fn place(signature: &Signature, slots: &[Slot]) -> Place {
+    let mut placed = Vec::new();
+    for (name, slot) in signature.parameters.iter().zip(slots) {
+        for entry in entries::within(slot.tree(), Reach::All) {
+            let dot = if entry.path.is_empty() { "" } else { "." };
+            let held = entry.dtype().unwrap_or(DType::F32);
+            placed.extend(
+                entry
+                    .value()
+                    .and(entry.place())
+                    .map(|place| (format!("`{name}{dot}{}`", entry.path), place, held)),
+            );
+        }
+    }
+    let Some(chosen) = device::common(placed.iter().map(|&(_, place, _)| Some(place))) else {
+        return device::current();
+    };
+    let on = |wanted: bool| {
+        placed.iter().find(|(_, place, dtype)| (*place == chosen) == wanted && chosen.holds(*dtype))
+    };
+    if let (Some(a), Some(b)) = (on(true), on(false)) {
+        raise(Place::mixed(
+            &signature.to_string(),
+            [a, b].map(|(path, place, _)| (path.clone(), *place)),
+        ));
+    }
+    chosen
 }
 
 fn outline(signature: &Signature, slots: &[Slot]) -> Outline {
@@ -161,6 +210,7 @@ fn try_trace<A: Arguments, R: Tree>(
     body: &impl Fn(&mut A::Owned) -> R,
 ) -> Option<Traced> {
     let before = outline(signature, &slots(args));
+    let _here = Here::enter(Some(place(signature, &slots(args))));
     let region = Region::isolated();
     let mut owned = args.to_owned();
     let inputs = declare(&region, &mut owned);

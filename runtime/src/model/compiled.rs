@@ -1,10 +1,13 @@
 //! A traced model, its compiled form, and how that is run on the caller's trees.
 
+use std::cell::RefCell;
+
 use smallvec::SmallVec;
 use tracewright_backend::{Access, Array, Call, Plan, evaluate};
-use tracewright_graph::{Error, Graph, Scalar, optimise};
+use tracewright_graph::{Error, Graph, Processor, Scalar, optimise};
 
 use super::arguments::{Slot, cells};
+use crate::device::Place;
 use crate::error::{OrRaise, refuse};
 use crate::tensor::value::Value;
 use crate::trace::{Capture, Cell, Recording, Region, Suspension};
@@ -17,6 +20,12 @@ use crate::{Tensor, random};
 pub(super) enum Lowering {
     Tuned,
     Plain,
+    /// Tuned, with a copy left in [`SURVEYED`].
+    Surveyed,
+}
+
+thread_local! {
+    pub(super) static SURVEYED: RefCell<Vec<(Graph, Vec<Access>)>> = const { RefCell::new(Vec::new()) };
 }
 
 /// What a model does to one tensor of its arguments.
@@ -107,7 +116,7 @@ fn cells_of(tree: &dyn Walk) -> Vec<Cell> {
 
 enum Program {
     Tuned(Plan),
-    Plain(Graph),
+    Plain(Graph, Place),
 }
 
 /// A model that is ready to run.
@@ -119,24 +128,29 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(Traced { graph, binding }: Traced, lowering: Lowering) -> Result<Self, Error> {
+    pub fn new(
+        Traced { graph, mut binding }: Traced,
+        lowering: Lowering,
+        place: Place,
+    ) -> Result<Self, Error> {
         // The key or the result may hold a graph like this one.
         const NODE_BYTES: usize = 256;
         let mut bytes = graph.size() * NODE_BYTES;
-        for capture in &binding.captures {
-            if let Capture::Tensor(tensor) = capture {
-                bytes += tensor.ty().bytes();
-            }
-        }
+        bytes += Capture::move_all(&mut binding.captures, place);
         let program = match lowering {
-            Lowering::Plain => Program::Plain(graph),
-            Lowering::Tuned => {
+            Lowering::Plain => Program::Plain(graph, place),
+            Lowering::Tuned | Lowering::Surveyed => {
                 let access = |input| match binding.effects.get(input) {
                     Some(Effect::Updates) => Access::Update,
                     _ => Access::Read,
                 };
                 let access: Vec<_> = (0..graph.inputs().len()).map(access).collect();
-                let plan = Plan::new(&optimise(&graph), &access)?;
+                let plan = Plan::new(&optimise(&graph, place.processor()), &access, place)?;
+                if let Lowering::Surveyed = lowering {
+                    SURVEYED.with_borrow_mut(|all| {
+                        all.push((optimise(&graph, Processor::Gpu), access))
+                    });
+                }
                 bytes += plan.bytes();
                 Program::Tuned(plan)
             }
@@ -157,7 +171,9 @@ impl Compiled {
         let states: Vec<_> = cells.iter().map(Cell::read).collect();
         let outputs = match &self.program {
             Program::Tuned(plan) => self.binding.call(plan.call(), name, slots, &states),
-            Program::Plain(graph) => self.binding.evaluate(graph, name, slots, &states),
+            Program::Plain(graph, place) => {
+                self.binding.evaluate((graph, *place), name, slots, &states)
+            }
         };
         let mut outputs = outputs.or_raise().into_iter();
         let output = |outputs: &mut smallvec::IntoIter<_>, weak| {
@@ -232,7 +248,7 @@ impl Binding {
     #[track_caller]
     fn evaluate(
         &self,
-        graph: &Graph,
+        (graph, place): (&Graph, Place),
         name: &str,
         slots: &mut [Slot],
         states: &[Tensor],
@@ -241,7 +257,7 @@ impl Binding {
         let tensors =
             tensors.chain(states.iter().cloned()).chain(self.captures.iter().map(Capture::supply));
         let inputs: Vec<_> = tensors.map(|tensor| tensor.to_array(name)).collect();
-        let mut outputs = evaluate(graph, &inputs)?;
+        let mut outputs = evaluate(graph, &inputs, place)?;
         let updates = self.effects.iter().filter(|&&effect| effect == Effect::Updates).count();
         let mut updates = outputs.split_off(outputs.len() - updates).into_iter();
         self.for_each_written(slots, &mut |effect, tensor| {

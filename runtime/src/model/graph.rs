@@ -50,7 +50,10 @@ impl Graph {
     /// The graph as it is after the optimisations that precede compilation.
     #[must_use]
     pub fn optimised(&self) -> Self {
-        Self { graph: optimise(&self.graph), wrt: self.wrt.clone() }
+        Self {
+            graph: optimise(&self.graph, crate::device::current().processor()),
+            wrt: self.wrt.clone(),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) use arguments::Arguments;
 pub use arguments::{Moved, Mutable, Optional, Shared};
 pub use cache::set_cache_limit;
 pub(crate) use call::call_on_owned;
-pub use call::{call, plainly};
+pub use call::{call, plainly, plans_for_gpu};
 pub use companions::{Marked, graph, value_and_grad, vjp};
 pub(crate) use compiled::bind_captures;
 pub use graph::Graph;

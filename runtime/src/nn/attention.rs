@@ -64,6 +64,7 @@ impl Attend {
     /// instead would slow the whole backward pass.
     #[track_caller]
     fn offsets(&self, scores: &Tensor) -> Option<Tensor> {
+        let _here = scores.here();
         let (queries, keys) = (scores.dim(-2), scores.dim(-1));
         let mut masks = Vec::from_iter(self.mask.clone());
         if self.causal {
@@ -219,6 +220,7 @@ impl MultiHeadAttention {
 
     #[track_caller]
     fn projection(&self, x: &Tensor, attend: &Attend) -> (Tensor, Tensor) {
+        let _here = x.here();
         let (heads, least_rank) = (self.heads, if attend.keys.is_some() { 3 } else { 2 });
         if x.rank() < least_rank || heads == 0 || !x.dim(-1).is_multiple_of(heads) {
             let message = format!(

@@ -51,6 +51,7 @@ macro_rules! cell {
             /// The state from which sequences start, if a step reads an `x` like this one.
             #[track_caller]
             pub fn zero_state(&self, x: &Tensor) -> $State {
+                let _here = x.here();
                 let shape = [&x.shape()[..x.rank().saturating_sub(1)], &[self.hidden]].concat();
                 let $zeros = Init::Constant(0.0).sample(shape, x.dtype());
                 $state
@@ -59,6 +60,7 @@ macro_rules! cell {
             /// `x` and `h` times their weights, and then their biases.
             #[track_caller]
             fn terms(&self, x: &Tensor, h: &Tensor) -> [Tensor; 4] {
+                let _here = x.here();
                 let (rows, init) = (self.hidden.saturating_mul($gates), Init::for_fan(self.hidden));
                 [
                     x.matmul(self.weight_ih.get_or_init([rows, x.dim(-1)], x.dtype(), init).t()),

@@ -103,6 +103,7 @@ macro_rules! common {
             /// The weight, whose first two extents are `leading`, and the bias, ready to add.
             #[track_caller]
             fn parameters(&self, leading: [usize; 2], x: &Tensor) -> (Tensor, Option<Tensor>) {
+                let _here = x.here();
                 let shape = [&leading[..], &self.kernel].concat();
                 let init = Init::for_fan(shape[1..].iter().fold(1, |n, &k| k.saturating_mul(n)));
                 let weight = self.weight.get_or_init(shape, x.dtype(), init);

@@ -30,6 +30,7 @@ impl Dropout {
     /// Draws afresh on every call, step of a loop and lane of a `vmap`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
+        let _here = x.here();
         if self.probability == 0.0 || !is_training() {
             return x.clone();
         }

@@ -40,6 +40,7 @@ impl Embedding {
     /// Maps integer `ids`, of shape `[..]`, to `[.., width]`.
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
+        let _here = ids.here();
         self.table().take(ids, 0)
     }
 }
@@ -82,6 +83,7 @@ impl EmbeddingBag {
     /// Maps bags of one size, `[.., size]`, to `[.., width]`.
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
+        let _here = ids.here();
         if ids.rank() == 0 {
             fail(
                 ErrorKind::Shape,
@@ -101,6 +103,7 @@ impl EmbeddingBag {
     /// `offsets` says where each starts. An empty bag gives zeros.
     #[track_caller]
     pub fn forward_ragged(&self, ids: &Tensor, offsets: &Tensor) -> Tensor {
+        let _here = ids.here();
         if ids.rank() != 1 || offsets.rank() != 1 || offsets.elements() == 0 {
             let (ids, offsets) = (ids.ty(), offsets.ty());
             let message = format!(

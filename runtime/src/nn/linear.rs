@@ -45,6 +45,7 @@ impl Linear {
     /// [`forward`](Self::forward), for a layer whose number of `outputs` follows from its input.
     #[track_caller]
     pub(super) fn forward_to(&self, outputs: usize, x: &Tensor) -> Tensor {
+        let _here = x.here();
         let Some(&inputs) = x.shape().last() else {
             fail(ErrorKind::Shape, format!("`Linear` needs [.., inputs], but got {}", x.ty()))
         };

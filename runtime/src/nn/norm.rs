@@ -146,6 +146,7 @@ impl BatchNorm {
         let channels = [check_batch("BatchNorm", x, 0..=usize::MAX)];
         let (weight, bias) = affine(&self.weight, self.bias.as_ref(), &channels, x);
         let wide = x.in_f32_if_half().channels_last();
+        let _here = x.here();
         let mean = self.running_mean.get_or_fill(channels, wide.dtype(), 0.0).cast(wide.dtype());
         let variance = self.running_var.get_or_fill(channels, wide.dtype(), 1.0).cast(wide.dtype());
         let (centred, variance) = match !self.running_mean.is_frozen() && is_training() {
@@ -260,6 +261,7 @@ fn affine(
     shape: &[usize],
     x: &Tensor,
 ) -> (Tensor, Option<Tensor>) {
+    let _here = x.here();
     let weight = weight.get_or_init(shape, x.dtype(), Init::Constant(1.0)).in_f32_if_half();
     let Some(bias) = bias else { return (weight, None) };
     (weight, Some(bias.get_or_init(shape, x.dtype(), Init::Constant(0.0)).in_f32_if_half()))

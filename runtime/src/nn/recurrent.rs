@@ -102,6 +102,7 @@ impl<C: RecurrentCell> Recurrent<C> {
         initial: Option<&C::State>,
         lengths: Option<&Tensor>,
     ) -> (Tensor, C::State) {
+        let _here = xs.here();
         let Settings { directions, batch_first, dropout } = self.settings;
         if xs.rank() != 3 {
             let axes = if batch_first { "batch, steps" } else { "steps, batch" };

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use tracewright_backend::Array;
 use tracewright_graph::{Error, ErrorKind, Scalar, Type};
 
 use super::gradient::Gradient;
@@ -10,7 +9,6 @@ use super::rules::Rule;
 use super::schedule::{Profile, Schedule};
 use super::slots::Slots;
 use super::trainee::{Trainee, working_dtype};
-use crate::error::OrRaise;
 use crate::trace::{self, Region};
 use crate::tree::check_alike;
 use crate::tree::entries::{self, Role};
@@ -275,7 +273,8 @@ fn parameters(tree: &dyn Walk, gradients: &dyn Walk) -> Result<Vec<Parameter>, E
 
 /// Zeros that have values even inside a trace.
 fn zeros(ty: &Type) -> Tensor {
-    Tensor::from_array(Array::full(Scalar::Int(0), ty).or_raise())
+    let _untraced = trace::Suspension::start();
+    Tensor::filled(Scalar::Int(0), ty.clone())
 }
 
 fn mismatch(path: &str, wanted: &Type, given: &Type, what: &str) -> Error {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::weights::Stored;
 use super::{FileError, FileProblem, Weights, format};
+use crate::device::Here;
 use crate::error::refuse;
 use crate::tree::entries::{Entry, Role, assign, entries};
 use crate::tree::walk::{Walk, extensible};
@@ -14,7 +15,7 @@ pub(super) fn load(file: &mut Weights, tree: &mut dyn Walk) -> Result<(), FileEr
     if trace::is_active() {
         refuse("`load` would run only while this code is traced; call it before the model");
     }
-    let entries = entries(tree);
+    let (entries, _here) = (entries(tree), Here::of(tree));
     let additions = check(file, tree, &entries).map_err(|problem| file.error(problem))?;
 
     let mut values = Vec::new();
@@ -106,6 +107,7 @@ fn misfit(stored: &Stored, entry: &Entry) -> Option<String> {
 
 /// `value` in the element type that `entry` has, or that has been chosen for it.
 fn convert(value: Tensor, entry: &Entry) -> Tensor {
+    let value = entry.place().map_or_else(|| value.clone(), |place| value.moved(place));
     match entry.value() {
         // A plain number has no element type yet. Training may have given it the file's.
         Some(old) if old.is_weak() => {

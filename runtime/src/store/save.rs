@@ -18,7 +18,7 @@ pub(crate) fn save(tree: &dyn Walk, path: &Path) -> Result<(), FileError> {
             return Err(fail(FileProblem::Request(message)));
         }
         match entry.value() {
-            Some(value) => _ = arrays.insert(entry.path, value.to_array("save")),
+            Some(value) => _ = arrays.insert(entry.path, value.to_host("save")),
             None => uncreated.push(entry.path),
         }
     }

@@ -77,12 +77,13 @@ impl Weights {
         let Some(entry) = self.entries.get(name) else { return Err(self.no_entry("is", name)) };
         let tensor = self.reader.read(name, &entry.info).map_err(|problem| self.error(problem))?;
         if !entry.transposed {
-            return Ok(tensor);
+            return Ok(tensor.made_here());
         }
         // A transpose is only a view, which a model would copy into row-major order on every call.
         let view = tensor.t().to_array("read");
         let copy = Array::from_bytes(view.to_bytes(), view.ty()).map_err(io::Error::other);
-        copy.map(Tensor::from_array).map_err(|error| self.error(error.into()))
+        copy.map(|copy| Tensor::from_array(copy).made_here())
+            .map_err(|error| self.error(error.into()))
     }
 
     /// Replaces the first `from` in each name with `to`. Both are plain text, and an empty `from`

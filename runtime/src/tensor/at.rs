@@ -26,6 +26,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn at(&self, indices: impl Indices) -> Tensor {
+        let _here = self.here();
         Selection::new("at", self, indices.picks()).read(self)
     }
 
@@ -40,6 +41,7 @@ impl Tensor {
     #[track_caller]
     #[must_use = "this returns the updated tensor, and leaves the original as it is"]
     pub fn set_at(&self, indices: impl Indices, values: impl Into<Tensor>) -> Tensor {
+        let _here = self.here();
         Selection::new("set_at", self, indices.picks()).write(self, Update::Set, &values.into())
     }
 
@@ -48,12 +50,14 @@ impl Tensor {
     #[track_caller]
     #[must_use = "this returns the updated tensor, and leaves the original as it is"]
     pub fn add_at(&self, indices: impl Indices, values: impl Into<Tensor>) -> Tensor {
+        let _here = self.here();
         Selection::new("add_at", self, indices.picks()).write(self, Update::Add, &values.into())
     }
 
     /// The entries along `axis` at `indices`, whose axes take its place.
     #[track_caller]
     pub fn take(&self, indices: impl Into<Tensor>, axis: isize) -> Tensor {
+        let _here = self.here();
         let leading = (0..self.axis("take", axis)).map(|_| (..).pick());
         Selection::new("take", self, leading.chain([indices.into().pick()]).collect()).read(self)
     }
@@ -62,6 +66,7 @@ impl Tensor {
     /// `indices` has this tensor's rank, and on each other axis its extent or 1.
     #[track_caller]
     pub fn take_along(&self, indices: impl Into<Tensor>, axis: isize) -> Tensor {
+        let _here = self.here();
         let (indices, gather) = (indices.into(), Op::Gather(self.axis("take_along", axis)));
         let positions = indices.positions("take_along");
         if gather.infer(&[self.ty(), positions.ty()]).is_err_and(|e| e.kind() == ErrorKind::Shape) {

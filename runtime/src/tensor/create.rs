@@ -11,7 +11,7 @@ use crate::error::OrRaise;
 use crate::random::next_key;
 
 impl Tensor {
-    /// Takes `values`, in row-major order, without copying them.
+    /// Takes `values`, in row-major order. On the CPU they are not copied.
     ///
     /// ```
     /// # use tracewright::prelude::*;
@@ -21,7 +21,7 @@ impl Tensor {
     #[track_caller]
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl AsRef<[usize]>) -> Tensor {
         check_count(values.len(), shape.as_ref().into());
-        Tensor::from_array(Array::from_vec(values, shape.as_ref()))
+        Tensor::from_array(Array::from_vec(values, shape.as_ref())).made_here()
     }
 
     /// An f32 tensor of zeros.
@@ -110,12 +110,14 @@ impl Tensor {
     /// As [`rand`](Self::rand), in this tensor's shape and float type.
     #[track_caller]
     pub fn rand_like(&self) -> Tensor {
+        let _here = self.here();
         uniform(self.float_type("rand_like")).with_weak(self.is_weak())
     }
 
     /// As [`randn`](Self::randn), in this tensor's shape and float type.
     #[track_caller]
     pub fn randn_like(&self) -> Tensor {
+        let _here = self.here();
         normal(self.float_type("randn_like")).with_weak(self.is_weak())
     }
 

@@ -21,6 +21,7 @@ impl Tensor {
     /// right at zeros.
     #[track_caller]
     pub fn cumprod(&self, axis: isize) -> Tensor {
+        let _here = self.here();
         let (x, axis) = (self.widened(), self.axis("cumprod", axis));
         let Some(later @ 1..) = x.shape()[axis].checked_sub(1) else { return x };
         let links = x.sliced(axis, 1, later);

@@ -35,6 +35,7 @@ impl Tensor {
         aggregate: Aggregate,
         rows: Option<usize>,
     ) -> Tensor {
+        let _here = self.here();
         if self.rank() == 0 || sources.rank() != 1 || sources.shape() != destinations.shape() {
             let message = format!(
                 "`send_recv` needs rows and two vectors of equal length, but got {}, {} and {}",
@@ -74,6 +75,7 @@ impl Tensor {
     /// How many of `destinations` name each of `rows` rows, as i64.
     #[track_caller]
     pub fn message_counts(destinations: &Tensor, rows: usize) -> Tensor {
+        let _here = destinations.here();
         Tensor::filled(Scalar::Int(0), Type::new(DType::I64, [rows])).add_at(destinations, 1)
     }
 }

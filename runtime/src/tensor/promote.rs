@@ -3,6 +3,7 @@
 use tracewright_graph::{DType, ErrorKind, Op, Scalar, Shape, Type};
 
 use super::{Tensor, fail};
+use crate::device::{self, Here, Place};
 use crate::error::OrRaise;
 
 /// Element types in the order in which they give way to each other. The floats never meet.
@@ -27,6 +28,8 @@ pub(super) struct Common {
     pub ty: Type,
     /// Whether no operand decided the element type, so that the result is still free to adapt.
     weak: bool,
+    /// Where the operands are, unless they are all traced or are scalars on the host.
+    place: Option<Place>,
 }
 
 impl Common {
@@ -39,27 +42,33 @@ impl Common {
     /// The same, where the shape is known.
     #[track_caller]
     pub fn with_shape(name: &str, operands: &[&Tensor], shape: Shape) -> Self {
+        let place = device::common(operands.iter().map(|operand| operand.place()));
         match decided_dtype(name, operands) {
-            Ok(dtype) => Self { ty: Type::new(dtype, shape), weak: false },
-            Err(widest) => Self::undecided(widest, shape),
+            Ok(dtype) => Self { ty: Type::new(dtype, shape), weak: false, place },
+            Err(widest) => Self::undecided(widest, shape, place),
         }
     }
 
     /// Only a scalar can be weak. A tensor with axes takes the default type of its kind.
-    fn undecided(widest: DType, shape: Shape) -> Self {
+    fn undecided(widest: DType, shape: Shape, place: Option<Place>) -> Self {
         let weak = shape.is_empty();
         let dtype = if widest.is_float() && !weak { DType::F32 } else { widest };
-        Self { ty: Type::new(dtype, shape), weak }
+        Self { ty: Type::new(dtype, shape), weak, place }
     }
 
     /// This, or the float type that integers and bools become.
     pub fn float(self) -> Self {
-        if self.ty.dtype.is_float() { self } else { Self::undecided(DType::F64, self.ty.shape) }
+        if self.ty.dtype.is_float() {
+            self
+        } else {
+            Self::undecided(DType::F64, self.ty.shape, self.place)
+        }
     }
 
     /// `x` in this type.
     #[track_caller]
     pub fn fit(&self, name: &str, x: &Tensor) -> Tensor {
+        let _here = Here::among([self.place]);
         match x.constant() {
             Some(value) if self.weak => Tensor::from_weak(value.cast(self.ty.dtype)),
             _ => x.conform(name, &self.ty).with_weak(self.weak),
@@ -133,7 +142,7 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Shape> {
 impl Tensor {
     /// A tensor of type `ty` that is `value` everywhere.
     #[track_caller]
-    pub(super) fn filled(value: Scalar, ty: Type) -> Tensor {
+    pub(crate) fn filled(value: Scalar, ty: Type) -> Tensor {
         Tensor::apply(Op::Full(value.cast(ty.dtype), ty), &[])
     }
 
@@ -166,6 +175,7 @@ impl Tensor {
     /// This tensor as part of `target`, whose element type stays as it is, broadcast to `shape`.
     #[track_caller]
     pub(super) fn stored_in(&self, name: &str, target: &Tensor, shape: Shape) -> Tensor {
+        let _here = target.here();
         if decided_dtype(name, &[target, self]).unwrap_or_else(|widest| widest) != target.dtype() {
             let (from, to) = (self.ty(), target.ty());
             fail(

@@ -45,13 +45,13 @@ impl Tensor {
             let message = format!("`item` needs one element, but got {}; use `to_vec`", self.ty());
             fail(ErrorKind::Shape, message);
         }
-        T::from_scalar(self.to_array("item").first().expect("one element"))
+        T::from_scalar(self.to_host("item").first().expect("one element"))
     }
 
     /// The elements in row-major order, converted as `as` would.
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Vec<T> {
-        self.to_array("to_vec").to_vec()
+        self.to_host("to_vec").to_vec()
     }
 }
 

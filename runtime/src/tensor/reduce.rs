@@ -93,6 +93,7 @@ impl Tensor {
     fn position_of(&self, name: &str, extreme: Statistic, axis: isize) -> Tensor {
         let (x, axis) = (self.detach(), self.axis(name, axis));
         let found = x.equal(x.statistic(name, extreme, &[axis])) | x.is_nan();
+        let _here = x.here();
         let positions = Tensor::arange(x.shape()[axis]).laid_along(axis, x.rank());
         found.select(positions, i64::MAX).reduce(Reduction::Min, &[axis]).dropped(&[axis])
     }

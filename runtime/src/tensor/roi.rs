@@ -92,6 +92,7 @@ impl Tensor {
         boxes_per_image: &Tensor,
         settings: &RoiAlign,
     ) -> Tensor {
+        let _here = self.here();
         let (&[images, _, height @ (1..), width @ (1..)], &[count, 4], &[listed], [(1..), (1..)]) =
             (self.shape(), boxes.shape(), boxes_per_image.shape(), settings.size)
         else {

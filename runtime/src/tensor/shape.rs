@@ -4,6 +4,7 @@ use tracewright_graph::{ErrorKind, Op, Shape, Type};
 
 use super::promote::{broadcast, decided_dtype};
 use super::{Axes, Integer, Tensor, fail};
+use crate::device::Here;
 use crate::error::OrRaise;
 
 impl Tensor {
@@ -137,6 +138,7 @@ impl Tensor {
 
     #[track_caller]
     fn stacked(mut parts: Vec<Tensor>, axis: isize) -> Tensor {
+        let _here = Here::among(parts.iter().map(Tensor::place));
         let (first, axis) = (parts[0].ty().clone(), parts[0].new_axis("stack", axis));
         for part in &mut parts {
             if part.ty() != &first {

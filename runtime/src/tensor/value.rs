@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 use tracewright_backend::Array;
 use tracewright_graph::{DType, ErrorKind, Op, Scalar, Type, Var};
 
+use crate::device::Place;
 use crate::error::{OrRaise, refuse};
-use crate::trace;
+use crate::{device, trace};
 
 /// An array of numbers, whose shape and element type are run-time facts.
 ///
@@ -103,7 +104,7 @@ impl Tensor {
     pub(crate) fn with_weak(self, weak: bool) -> Self {
         match &self.value {
             Value::Array(array) if weak && array.ty().shape.is_empty() => {
-                Self::from_weak(array.first().expect("a scalar has a value"))
+                Self::from_weak(self.to_host("item").first().expect("a scalar has a value"))
             }
             _ => Self { weak, ..self },
         }
@@ -136,6 +137,12 @@ impl Tensor {
             &Value::Number(number) => Array::full(number, self.ty()).or_raise(),
             Value::Traced(_) => self.refuse_traced(what),
         }
+    }
+
+    /// The values, on the host.
+    #[track_caller]
+    pub(crate) fn to_host(&self, what: &str) -> Array {
+        self.to_array(what).to(Place::Cpu).or_raise()
     }
 
     /// Reports that `what` needs the values of this traced tensor.
@@ -182,6 +189,6 @@ impl Tensor {
             arrays.push(arg.to_array(op.name()));
         }
         let arrays: SmallVec<[&Array; 3]> = arrays.iter().collect();
-        Self::from_array(tracewright_backend::apply(&op, &arrays).or_raise())
+        Self::from_array(tracewright_backend::apply(&op, &arrays, device::current()).or_raise())
     }
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use tracewright_graph::{Body, DType, Error, Graph, RegionKind, Roles, Span, Type};
 
 use super::{TRACE, Trace, Writes, with};
+use crate::device::Place;
 use crate::error::refuse;
 use crate::{Tensor, control, random};
 
@@ -19,6 +20,19 @@ pub(crate) enum Capture {
 }
 
 impl Capture {
+    /// Moves the tensors among `captures` to where their plan runs, and returns their bytes.
+    #[track_caller]
+    pub fn move_all(captures: &mut [Self], place: Place) -> usize {
+        let mut bytes = 0;
+        for capture in captures {
+            if let Self::Tensor(tensor) = capture {
+                *tensor = tensor.moved(place);
+                bytes += tensor.ty().bytes();
+            }
+        }
+        bytes
+    }
+
     /// The value for one run.
     pub fn supply(&self) -> Tensor {
         match self {

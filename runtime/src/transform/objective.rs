@@ -7,6 +7,7 @@ use tracewright_backend::{Access, Plan};
 use tracewright_graph::{DType, Error, ErrorKind, Type, optimise};
 
 use super::{tangents, value_and_grad};
+use crate::device::{self, Here};
 use crate::error::OrRaise;
 use crate::model::bind_captures;
 use crate::trace::{self, Capture, Recording, Region};
@@ -53,7 +54,7 @@ impl<X: Tree> Objective<X> {
             let floats = walk::tensors(like, Reach::Leaves).into_iter().filter(is_float);
             floats.map(|leaf| leaf.elements()).sum()
         };
-        let dim = size();
+        let (dim, _here) = (size(), Here::of(like));
         let region = Region::isolated();
         let [point, ..] = [dim, dim, 1].map(|len| region.input(Type::new(DType::F64, [len])));
         let x = tangents::unflatten_as(like, &point);
@@ -91,16 +92,27 @@ impl<X: Tree> Objective<X> {
     #[track_caller]
     pub fn unflatten(&self, point: &[f64]) -> Result<X, Error> {
         self.flat.check_length("point", point)?;
+        let _here = Here::of(&*self.like);
         Ok(tangents::unflatten_as(&*self.like, &Tensor::from(point)))
     }
 }
 
 impl Flat {
     #[track_caller]
-    fn new(Recording { graph, captures }: Recording, dim: usize) -> Self {
+    fn new(Recording { graph, mut captures }: Recording, dim: usize) -> Self {
         let mut access = vec![Access::Read, Access::Update, Access::Update];
         access.resize(graph.inputs().len(), Access::Read);
-        Self { plan: Plan::new(&optimise(&graph), &access).or_raise(), captures, dim }
+        let places = captures.iter().map(|capture| {
+            if let Capture::Tensor(tensor) = capture { tensor.place() } else { None }
+        });
+        let place =
+            device::common(places.chain([Some(device::current())])).expect("the current one");
+        Capture::move_all(&mut captures, place);
+        Self {
+            plan: Plan::new(&optimise(&graph, place.processor()), &access, place).or_raise(),
+            captures,
+            dim,
+        }
     }
 
     #[track_caller]

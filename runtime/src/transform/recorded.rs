@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 use tracewright_graph::Graph;
 
+use crate::device::Here;
 use crate::model::{Shared, Signature, call_on_owned};
 use crate::nn::Mode;
 use crate::trace::{self, Capture, Cell, Recording, Region, Writes};
@@ -86,6 +87,7 @@ impl Recorded {
     /// for their types.
     #[track_caller]
     pub fn new<X: Tree, Y: Tree>(f: impl Fn(&X) -> Y, x: &X) -> (Self, Y) {
+        let _here = Here::of(x);
         loop {
             let region = Region::function();
             let argument = x.map(|leaf| region.input_like(leaf));

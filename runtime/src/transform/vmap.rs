@@ -3,6 +3,7 @@
 use tracewright_graph::{Error, ErrorKind, Type};
 
 use super::recorded::Recorded;
+use crate::device::Here;
 use crate::error::OrRaise;
 use crate::trace::{self, Region};
 use crate::tree::walk::{self, Reach, Walk};
@@ -43,6 +44,7 @@ impl<X: Tree, Y: Tree, F: Fn(&X) -> Y> Batch<F, Y> for &X {
     fn map_lanes(self, f: F) -> Y {
         crate::tree::entries::check_divisible("vmap", self);
         let lanes = count_lanes(self).or_raise();
+        let _here = Here::of(self);
         let (region, _) = Region::lane();
         let entry = |leaf: &Tensor| region.input(Type::new(leaf.dtype(), &leaf.shape()[1..]));
         let mut y = f(&self.map(entry));

@@ -3,9 +3,10 @@
 use super::param::Cast;
 use super::walk::{Reach, Step, Visitor, Walk};
 use super::{Param, State, is_float};
+use crate::device::Place;
 use crate::error::refuse;
 use crate::trace::{self, Cell};
-use crate::{DType, Tensor};
+use crate::{DType, Device, Tensor};
 
 /// What training does with a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +46,14 @@ impl Entry<'_> {
         match (self.value(), self.holder) {
             (None, Holder::Param(param)) => param.chosen_dtype(),
             (value, _) => value.map(|value| value.dtype()),
+        }
+    }
+
+    /// Its device, or the one that `to` has chosen for it. A scalar on the host has none.
+    pub fn place(&self) -> Option<Place> {
+        match (self.value(), self.holder) {
+            (None, Holder::Param(param)) => param.chosen_place(),
+            (value, _) => value?.place(),
         }
     }
 
@@ -202,6 +211,19 @@ pub(super) fn cast_rest(tree: &dyn Walk, dtype: DType) {
                 // A moving average in half precision stalls or overflows.
                 state.cell.store(x.cast(if dtype.is_half() { DType::F32 } else { dtype }))
             }
+            _ => {}
+        }
+    }
+}
+
+/// Moves what in the duplicate `tree` is no leaf: its states, and its parameters to come.
+#[track_caller]
+pub(super) fn move_rest(tree: &dyn Walk, device: Device) {
+    // In a trace nothing moves, and a duplicate shares these with its original.
+    for entry in within(tree, Reach::All).iter().filter(|_| !trace::is_active()) {
+        match (entry.holder, entry.value()) {
+            (Holder::Param(param), None) => param.note_place(device.0),
+            (Holder::State(state), Some(x)) => state.cell.store(x.to(device)),
             _ => {}
         }
     }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::walk::{Host, Opaque, Step, Visitor, Walk};
+use crate::device::Place;
 use crate::{State, Tensor};
 
 /// A key that borrows from its trees. Two trees of one type trace alike if their keys are equal.
@@ -14,6 +15,8 @@ pub(crate) struct Probe<'a> {
     cells: Vec<usize>,
     /// One of the tensors that have no values, if there are any.
     pub traced: Option<&'a Tensor>,
+    /// A GPU that some tensor is on. Which scalars are there too makes no difference to a plan.
+    gpu: Option<Place>,
 }
 
 /// A [`Probe`] that is kept.
@@ -34,8 +37,18 @@ impl Probe<'_> {
     fn describe(&mut self, tensor: &Tensor) {
         let ty = tensor.ty();
         let rank = ty.shape.len() as u64;
-        self.words.push(rank << 16 | (ty.dtype as u64) << 1 | u64::from(tensor.is_weak()));
+        let gpu = tensor.place().filter(|&place| place != Place::Cpu);
+        self.gpu = self.gpu.or(gpu);
+        let place = gpu.filter(|_| rank > 0).map_or(0, word);
+        self.words
+            .push(place << 40 | rank << 16 | (ty.dtype as u64) << 1 | u64::from(tensor.is_weak()));
         self.words.extend(ty.shape.iter().map(|&extent| extent as u64));
+    }
+
+    /// Adds what decides where a model runs, once its arguments have been described.
+    #[inline]
+    pub fn end_with_device(&mut self, current: Place) {
+        self.words.push(self.gpu.map_or(word(current), |gpu| 1 << 20 | word(gpu)));
     }
 
     pub fn keep(&self) -> Key {
@@ -47,6 +60,16 @@ impl Probe<'_> {
     pub fn matches(&self, key: &Key) -> bool {
         self.words[..] == key.words[..]
             && self.opaques.iter().zip(&key.opaques).all(|(&a, b)| a.equals(&**b))
+    }
+}
+
+/// A number below 2¹⁸ for a device.
+#[inline]
+fn word(place: Place) -> u64 {
+    match place {
+        Place::Cpu => 0,
+        Place::Cuda(index) => 1 << 16 | u64::from(index),
+        Place::Wgpu(index) => 2 << 16 | u64::from(index),
     }
 }
 

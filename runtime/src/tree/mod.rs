@@ -27,8 +27,9 @@ pub use state::State;
 pub use summary::summary;
 use walk::{Reach, Walk};
 
+use crate::device::Here;
 use crate::error::{OrRaise, raise};
-use crate::{DType, FileError, Tensor, Weights, store};
+use crate::{DType, Device, FileError, Tensor, Weights, store};
 
 /// Anything made of tensors, its *leaves*, and of host values such as numbers and strings.
 ///
@@ -124,6 +125,24 @@ pub trait Tree: Walk + Sized + Send + Sync + 'static {
         tree
     }
 
+    /// The same tree with every tensor and state on `device`, where its parameters that have no
+    /// value yet will be created too.
+    ///
+    /// ```
+    /// # use tracewright::prelude::*;
+    /// let device = "wgpu".parse().unwrap_or(Device::cpu());
+    /// let (layer, x) = (Linear::new(4), Tensor::ones([2, 3])).to(device);
+    /// assert_eq!(layer.forward(&x).device(), device);
+    /// ```
+    #[must_use]
+    #[track_caller]
+    fn to(&self, device: Device) -> Self {
+        let mut tree = self.duplicate();
+        tree.walk_mut(Reach::All, &mut |tensor| *tensor = Tensor::to(tensor, device));
+        entries::move_rest(&tree, device);
+        tree
+    }
+
     /// Stops the training of every [`Param`] in this tree, and the updates of every [`State`].
     ///
     /// A frozen parameter's gradient is not computed, and is the plain number 0 in a gradient's
@@ -208,7 +227,7 @@ fn norm(tree: &dyn Walk) -> Tensor {
 
 #[track_caller]
 fn flatten(tree: &dyn Walk) -> Tensor {
-    let leaves = floats(tree);
+    let (leaves, _here) = (floats(tree), Here::of(tree));
     let strong = leaves.iter().find(|leaf| !leaf.is_weak());
     let dtype = strong.map_or(DType::F64, |leaf| leaf.ty().dtype);
     let mut pieces = Vec::new();

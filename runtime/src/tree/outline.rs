@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::key::{Key, Probe};
 use super::walk::{Host, Reach, Step, Visitor, Walk};
+use crate::device::Place;
 use crate::{State, Tensor};
 
 /// What kind of thing a fact states.
@@ -88,7 +89,9 @@ struct Recorder {
 
 impl<'a> Visitor<'a> for Recorder {
     fn tensor(&mut self, tensor: &'a Tensor) {
-        let text = format!("{}{}", if tensor.is_weak() { "weak " } else { "" }, tensor.ty());
+        let gpu = tensor.place().filter(|&place| place != Place::Cpu);
+        let on = gpu.map(|gpu| format!(" on {gpu}")).unwrap_or_default();
+        let text = format!("{}{}{on}", if tensor.is_weak() { "weak " } else { "" }, tensor.ty());
         let (path, mut probe) = (self.path.clone(), Probe::default());
         probe.tensor(tensor);
         self.facts.push(Fact { path, aspect: Aspect::Tensor, text, key: probe.keep() });

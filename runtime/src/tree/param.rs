@@ -9,9 +9,10 @@ use tracewright_graph::{ErrorKind, Scalar};
 
 use super::walk::{Host, Reach, Visitor, Walk};
 use super::{Deferred, Tree};
+use crate::device::{self, Place};
 use crate::error::refuse;
 use crate::tensor::fail;
-use crate::{DType, Init, Tensor, random, trace};
+use crate::{DType, Device, Init, Tensor, random, trace};
 
 /// A trained tensor that can wait for its first use to learn its shape and element type.
 ///
@@ -40,7 +41,9 @@ pub struct Param {
     seed: i64,
     /// What the user chose in place of the layer's initialiser.
     init: Option<Init>,
-    // These two are set by a walk, which only has shared references.
+    // These are set by a walk, which only has shared references.
+    /// Where `to` sent it before it had a value.
+    place: Mutex<Option<Place>>,
     cast: Mutex<Cast>,
     frozen: AtomicBool,
 }
@@ -77,11 +80,11 @@ impl Param {
 
     fn seeded(seed: i64) -> Self {
         let (value, cast, frozen) = (Deferred::new(), Mutex::default(), false.into());
-        Self { value, seed, init: None, cast, frozen }
+        Self { value, seed, init: None, place: Mutex::default(), cast, frozen }
     }
 
-    /// The value, which `init` makes in `shape` and `dtype` if there is none yet. It is an error
-    /// if the value has another shape.
+    /// The value, which `init` makes in `shape` and `dtype` if there is none yet, on the
+    /// [current](Device::current) device. It is an error if the value has another shape.
     #[track_caller]
     pub fn get_or_init(&self, shape: impl AsRef<[usize]>, dtype: DType, init: Init) -> Tensor {
         let shape = shape.as_ref();
@@ -103,7 +106,9 @@ impl Param {
             }
             let _untraced = trace::Suspension::start();
             let _seeded = random::Detour::start(self.seed);
-            self.create(self.init.unwrap_or(init).sample(shape, dtype));
+            // Drawn on the host, so that its bits do not depend on the device.
+            let value = Device::cpu().run(|| self.init.unwrap_or(init).sample(shape, dtype));
+            self.create(value.moved(self.chosen_place().unwrap_or_else(device::current)));
         }
         of_shape("parameter", self.value(), shape)
     }
@@ -144,6 +149,14 @@ impl Param {
     /// The element type that it will be created in, if `cast` has chosen one.
     pub(super) fn chosen_dtype(&self) -> Option<DType> {
         if let Cast::To(dtype) = self.early_cast() { Some(dtype) } else { None }
+    }
+
+    pub(super) fn chosen_place(&self) -> Option<Place> {
+        *self.place.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note_place(&self, place: Place) {
+        *self.place.lock().unwrap_or_else(PoisonError::into_inner) = Some(place);
     }
 
     pub(super) fn note_cast(&self, cast: Cast) {
@@ -221,7 +234,14 @@ impl Walk for Param {
 impl Tree for Param {
     fn duplicate(&self) -> Self {
         let (cast, frozen) = (self.early_cast().into(), self.is_frozen().into());
-        Self { value: self.value.duplicate(), seed: self.seed, init: self.init, cast, frozen }
+        Self {
+            value: self.value.duplicate(),
+            seed: self.seed,
+            init: self.init,
+            place: self.chosen_place().into(),
+            cast,
+            frozen,
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! A new operation is a line of the table. A new transform is one more test that calls `each_case`.
 
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 mod host;
 mod systems;
 mod table;

@@ -6,7 +6,7 @@ use super::host::{Host, dot};
 
 /// A batch of two `[n, n]` matrices, one from each operand, in which the diagonal dominates.
 pub fn dominant(a: &Tensor, b: &Tensor, n: usize) -> Tensor {
-    let eye = Tensor::eye(n).cast(a.dtype());
+    let eye = Tensor::eye(n).to(a.device()).cast(a.dtype());
     Tensor::stack([cycled(a, [n, n]), cycled(b, [n, n])], 0) / n + 3 * eye
 }
 
@@ -18,7 +18,7 @@ pub fn rotated(a: &Tensor, b: &Tensor, n: usize) -> Tensor {
 
 /// A matrix of numbers between −1 and 1, for which the elements of `x` are used in turn.
 pub fn cycled(x: &Tensor, shape: [usize; 2]) -> Tensor {
-    let positions = Tensor::arange(shape[0] * shape[1]);
+    let positions = Tensor::arange(shape[0] * shape[1]).to(x.device());
     let picked = x.flatten(0, -1).at(&positions % x.elements());
     (picked.is_finite().select(&picked, 0) + positions % 5).sin().reshape(shape)
 }

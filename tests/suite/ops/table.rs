@@ -45,8 +45,8 @@ fn op(name: &'static str, dtypes: &'static [DType], f: Function, reference: Refe
 }
 
 /// `count` indices below `extent`, out of order and with repeats: `hop(i, extent)` for each `i`.
-fn hops(count: usize, extent: usize) -> Tensor {
-    (Tensor::arange(count).square() + 1) % extent.max(1)
+fn hops(like: &Tensor, count: usize, extent: usize) -> Tensor {
+    (Tensor::arange(count).to(like.device()).square() + 1) % extent.max(1)
 }
 
 fn hop(i: usize, extent: usize) -> usize {
@@ -59,16 +59,16 @@ fn sources(target: usize, count: usize, extent: usize) -> impl Iterator<Item = u
 }
 
 fn row_hops(a: &Tensor) -> Tensor {
-    hops(a.dim(0), a.dim(0))
+    hops(a, a.dim(0), a.dim(0))
 }
 
 fn column_hops(a: &Tensor) -> Tensor {
-    hops(a.dim(1), a.dim(1))
+    hops(a, a.dim(1), a.dim(1))
 }
 
 /// A column for each row.
 fn labels(a: &Tensor) -> Tensor {
-    hops(a.dim(0), a.dim(1))
+    hops(a, a.dim(0), a.dim(1))
 }
 
 #[rustfmt::skip]
@@ -220,7 +220,7 @@ pub static TABLE: LazyLock<Vec<Case>> = LazyLock::new(|| vec![
     op("add_at a block", NUMBER, |a, b| a.add_at(..-1, b.at(0)), entry(|a, b, i, j| a.get(i, j) + if i + 1 < a.rows() { b.get(0, j) } else { 0.0 })).nonempty(),
     op("set_at rows", ANY, |a, b| a.set_at(row_hops(a), b), entry(|a, b, i, j| sources(i, a.rows(), a.rows()).last().map_or(a.get(i, j), |i| b.get(i, j)))),
     op("add_at columns", NUMBER, |a, b| a.add_at((.., column_hops(a)), b), entry(|a, b, i, j| sources(j, a.columns(), a.columns()).fold(a.get(i, j), |sum, j| sum + b.get(i, j)))),
-    op("set_at points", ANY, |a, b| a.set_at((Tensor::arange(a.dim(0)), labels(a)), b.at((.., 0))), entry(|a, b, i, j| if j == hop(i, a.columns()) { b.get(i, 0) } else { a.get(i, j) })).nonempty(),
+    op("set_at points", ANY, |a, b| a.set_at((Tensor::arange(a.dim(0)).to(a.device()), labels(a)), b.at((.., 0))), entry(|a, b, i, j| if j == hop(i, a.columns()) { b.get(i, 0) } else { a.get(i, j) })).nonempty(),
 
     // Matrix products.
     op("matmul by a transpose", NUMBER, |a, b| a.matmul(b.t()), whole(|a, b| Host::from_fn([a.rows(); 2], |[i, j]| dot(&a.row(i), &b.row(j))))).on(UNIT),

@@ -1,7 +1,7 @@
 //! Every elementwise operation on every type, at awkward values: as a kernel and as machine code,
 //! against its scalar definition.
 
-use tracewright_backend::{Array, Strategy, apply};
+use tracewright_backend::{Array, Device, Strategy, apply};
 use tracewright_graph::*;
 
 use super::run;
@@ -44,7 +44,7 @@ fn stepwise(op: &Op, types: &[&Type]) -> Graph {
     builder.close(&results.sequences).unwrap().graph
 }
 
-fn scalars(array: &Array) -> Vec<Scalar> {
+pub fn scalars(array: &Array) -> Vec<Scalar> {
     let dtype = array.ty().dtype;
     match dtype.is_float() {
         true => array.to_vec().into_iter().map(Scalar::Float).collect(),
@@ -60,7 +60,8 @@ fn check(op: Op, dtypes: &[DType]) {
             if divides && side == 1 && Scalar::Float(x).cast(dtype).to_i64() == 0 { 3.0 } else { x }
         };
         let values: Vec<f64> = (0..VALUES.len().pow(2)).map(value).map(allowed).collect();
-        apply(&Op::Cast(dtype), &[&Array::from_vec(values, &[VALUES.len().pow(2)])]).unwrap()
+        apply(&Op::Cast(dtype), &[&Array::from_vec(values, &[VALUES.len().pow(2)])], Device::Cpu)
+            .unwrap()
     };
     let args: Vec<Array> = dtypes.iter().enumerate().map(operand).collect();
     let types: Vec<&Type> = args.iter().map(Array::ty).collect();

@@ -3,10 +3,16 @@
 
 mod elementwise;
 mod generate;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod gpu;
 
 use generate::{Dice, Program, program};
-use tracewright_backend::{Access, Array, Plan, Strategy, evaluate};
-use tracewright_graph::{Graph, Residuals, gradient, jvp, optimise, vjp, vmap};
+use tracewright_backend::{Access, Array, Device, Plan, Strategy};
+use tracewright_graph::{Error, Graph, Processor, Residuals, gradient, jvp, optimise, vjp, vmap};
+
+fn evaluate(graph: &Graph, inputs: &[Array]) -> Result<Vec<Array>, Error> {
+    tracewright_backend::evaluate(graph, inputs, Device::Cpu)
+}
 
 fn each_program(usual: i64, extents: &[usize], check: impl Fn(&Program, &[Array], &mut Dice)) {
     let count = std::env::var("PROGRAMS").map_or(usual, |count| count.parse().unwrap());
@@ -41,10 +47,20 @@ fn tuned(graph: &Graph, inputs: &[Array], updates: usize) -> Vec<Array> {
 }
 
 fn run(graph: &Graph, inputs: &[Array], updates: usize, strategy: Strategy) -> Vec<Array> {
+    call(
+        &Plan::with_strategy(graph, &accesses(inputs, updates), strategy).unwrap(),
+        inputs,
+        updates,
+    )
+}
+
+fn accesses(inputs: &[Array], updates: usize) -> Vec<Access> {
+    [vec![Access::Read; inputs.len() - updates], vec![Access::Update; updates]].concat()
+}
+
+fn call(plan: &Plan, inputs: &[Array], updates: usize) -> Vec<Array> {
     let (read, updated) = inputs.split_at(inputs.len() - updates);
-    let access = [vec![Access::Read; read.len()], vec![Access::Update; updates]].concat();
-    let (plan, mut updated) =
-        (Plan::with_strategy(graph, &access, strategy).unwrap(), updated.to_vec());
+    let mut updated = updated.to_vec();
     let mut call = plan.call();
     read.iter().for_each(|input| call.read(input));
     updated.iter_mut().for_each(|input| call.update(input));
@@ -76,7 +92,7 @@ fn dot(a: &[Array], b: &[Array]) -> f64 {
 
 fn agrees_with_plain(graph: &Graph, inputs: &[Array], updates: usize) {
     let want = evaluate(graph, inputs).unwrap();
-    for graph in [graph, &optimise(graph)] {
+    for graph in [graph, &optimise(graph, Processor::Cpu)] {
         for strategy in [Strategy::Kernels, Strategy::Fastest] {
             assert_same(&run(graph, inputs, updates, strategy), &want);
         }
@@ -111,8 +127,9 @@ fn derivatives_agree(graph: &Graph, inputs: &[Array], dice: &mut Dice) {
     assert_close(slope, (moved(STEP) - moved(-STEP)) / (2.0 * STEP), noise);
 
     let halves = vjp(graph, &all, Residuals::Tensors);
-    let residuals = &tuned(&optimise(&halves.forward), inputs, 0)[outputs..];
-    let gradients = tuned(&optimise(&halves.backward), &[residuals, &weights].concat(), 0);
+    let residuals = &tuned(&optimise(&halves.forward, Processor::Cpu), inputs, 0)[outputs..];
+    let gradients =
+        tuned(&optimise(&halves.backward, Processor::Cpu), &[residuals, &weights].concat(), 0);
     assert_close(dot(&gradients, &direction), slope, 1e-9);
 }
 
@@ -169,7 +186,10 @@ fn mapped_programs_agree_with_a_loop_over_their_lanes() {
                 (0..graph.outputs().len()).map(|index| stack(&each, index)).collect();
             let mapped = vmap(graph, &batched, LANES);
             assert_same(&tuned(&mapped, &stacked, 0), &want);
-            assert_same(&run(&optimise(&mapped), &stacked, 0, Strategy::Fastest), &want);
+            assert_same(
+                &run(&optimise(&mapped, Processor::Cpu), &stacked, 0, Strategy::Fastest),
+                &want,
+            );
             derivatives_agree(&mapped, &stacked, dice);
         }
     });

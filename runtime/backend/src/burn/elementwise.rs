@@ -125,7 +125,7 @@ pub(super) fn select([mask, a, b]: [Array; 3]) -> Array {
     let ty = a.ty().clone();
     let [mask, a, b] = [mask, a, b].map(Array::into_burn);
     let picked =
-        by_kind!(ty.dtype, float_mask_where | int_mask_where | bool_mask_where(b, mask, a));
+        by_kind!(B, ty.dtype, float_mask_where | int_mask_where | bool_mask_where(b, mask, a));
     Array::from_burn(picked, ty)
 }
 

@@ -23,7 +23,8 @@ pub(super) fn gather([x, indices]: [Array; 2], axis: usize, shape: &Shape) -> Ar
         dtype if dtype.is_float() => B::float_gather,
         _ => B::int_gather,
     };
-    let (ty, indices) = (Type::new(x.ty().dtype, shape.clone()), layout::broadcast(indices, shape));
+    let (ty, indices) =
+        (Type::new(x.ty().dtype, shape.clone()), layout::broadcast::<B>(indices, shape));
     Array::from_burn(burn(axis, x.into_burn(), indices.into_burn()), ty)
 }
 
@@ -32,7 +33,7 @@ pub(super) fn scatter([x, indices, values]: [Array; 3], axis: usize, update: Upd
     if values.ty().shape.elements() == 0 {
         return x;
     }
-    let indices = layout::broadcast(indices, &values.ty().shape);
+    let indices = layout::broadcast::<B>(indices, &values.ty().shape);
     let combine = match (update, ty.dtype) {
         (_, DType::Bool) => {
             return as_bytes([x, values], |[x, values]| {
@@ -56,7 +57,7 @@ pub(super) fn scatter([x, indices, values]: [Array; 3], axis: usize, update: Upd
 pub(super) fn windows(x: Array, axis: usize, sliding: Sliding, ty: &Type) -> Array {
     let indices = entries(&ty.shape, axis, sliding);
     let merged = x.ty().shape.with(axis, indices.ty().shape[axis]);
-    layout::reshape(gather([x, indices], axis, &merged), &ty.shape)
+    layout::reshape::<B>(gather([x, indices], axis, &merged), &ty.shape)
 }
 
 pub(super) fn overlap(x: Array, axis: usize, sliding: Sliding, ty: &Type) -> Result<Array, Error> {
@@ -65,7 +66,7 @@ pub(super) fn overlap(x: Array, axis: usize, sliding: Sliding, ty: &Type) -> Res
     if x.ty().shape.elements() == 0 {
         return Ok(zeros);
     }
-    let merged = layout::reshape(x, &ty.shape.with(axis, indices.ty().shape[axis]));
+    let merged = layout::reshape::<B>(x, &ty.shape.with(axis, indices.ty().shape[axis]));
     Ok(scatter([zeros, indices, merged], axis, Update::Add))
 }
 

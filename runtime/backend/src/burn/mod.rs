@@ -7,58 +7,100 @@ mod elementwise;
 mod evaluate;
 mod host;
 mod index;
-mod layout;
+pub(crate) mod layout;
 mod reduce;
 #[cfg(test)]
 mod tests;
 
+use burn_backend::Backend;
 use smallvec::SmallVec;
 use tracewright_graph::{DType, Error, ErrorKind, Op, Scalar, Type};
 
+#[cfg(feature = "gpu")]
+pub(crate) use evaluate::Interpreter;
 pub use evaluate::evaluate;
 
-use crate::Array;
+use crate::{Array, Device};
 
-/// The Burn backend that everything here runs on.
+/// The Burn backend of the host.
 type B = burn_flex::Flex;
 
 /// Its tensor, of any element type.
 type Primitive = burn_flex::FlexTensor;
 
+/// One of Burn's backends, and how an [`Array`] holds its tensors.
+pub(crate) trait Holder:
+    Backend<
+        FloatTensorPrimitive = Self::Tensor,
+        IntTensorPrimitive = Self::Tensor,
+        BoolTensorPrimitive = Self::Tensor,
+    >
+{
+    type Tensor;
+
+    fn tensor(x: Array) -> Self::Tensor;
+
+    /// The array of type `ty` that `change` makes of `x`, on the same device.
+    fn change(x: Array, ty: Type, change: impl FnOnce(Self::Tensor) -> Self::Tensor) -> Array;
+}
+
+impl Holder for B {
+    type Tensor = Primitive;
+
+    fn tensor(x: Array) -> Primitive {
+        x.into_burn()
+    }
+
+    fn change(x: Array, ty: Type, change: impl FnOnce(Primitive) -> Primitive) -> Array {
+        Array::from_burn(change(x.into_burn()), ty)
+    }
+}
+
 /// Calls the float, integer or bool form of a backend function, by element type.
 macro_rules! by_kind {
-    ($dtype:expr, $float:ident | $int:ident | $bool:ident ($($arg:expr),*)) => {
+    ($B:ty, $dtype:expr, $float:ident | $int:ident | $bool:ident ($($arg:expr),*)) => {
         match $dtype {
-            dtype if dtype.is_float() => <B as burn_backend::ops::FloatTensorOps<B>>::$float($($arg),*),
-            dtype if dtype.is_int() => <B as burn_backend::ops::IntTensorOps<B>>::$int($($arg),*),
-            _ => <B as burn_backend::ops::BoolTensorOps<B>>::$bool($($arg),*),
+            dtype if dtype.is_float() => <$B as burn_backend::ops::FloatTensorOps<$B>>::$float($($arg),*),
+            dtype if dtype.is_int() => <$B as burn_backend::ops::IntTensorOps<$B>>::$int($($arg),*),
+            _ => <$B as burn_backend::ops::BoolTensorOps<$B>>::$bool($($arg),*),
         }
     };
 }
-use by_kind;
+pub(crate) use by_kind;
 
-/// Runs one operation that has no body.
+/// Runs one operation that has no body, where its operands are. A result with axes that comes from
+/// scalars on the host alone, or from nothing, is made on `device`.
 ///
 /// ```
-/// use tracewright_backend::{Array, apply};
+/// use tracewright_backend::{Array, Device, apply};
 /// use tracewright_graph::{Binary, Op};
 ///
 /// let (a, b) = (Array::from_vec(vec![-7, 7], &[2]), Array::from_vec(vec![2, 2], &[2]));
-/// assert_eq!(apply(&Op::Binary(Binary::Rem), &[&a, &b])?.to_vec::<i32>(), [-1, 1]);
+/// assert_eq!(apply(&Op::Binary(Binary::Rem), &[&a, &b], Device::Cpu)?.to_vec::<i32>(), [-1, 1]);
 /// # Ok::<(), tracewright_graph::Error>(())
 /// ```
-pub fn apply(op: &Op, args: &[&Array]) -> Result<Array, Error> {
+pub fn apply(op: &Op, args: &[&Array], device: Device) -> Result<Array, Error> {
     let types: SmallVec<[&Type; 3]> = args.iter().map(|arg| arg.ty()).collect();
     match &op.infer(&types)?[..] {
         [ty] if !op.is_control() && !ty.is_tape() => {
-            lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty)
+            lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty, device)
         }
         _ => Err(Error::new(ErrorKind::Trace, format!("`{}` runs only in a graph", op.name()))),
     }
 }
 
 /// Runs `op` on operands that fit it. Burn reuses the storage of those that nothing else holds.
-fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
+fn lower(op: &Op, args: Vec<Array>, ty: &Type, device: Device) -> Result<Array, Error> {
+    match device.for_operation(op.name(), &args, ty)? {
+        Device::Cpu => lower_on_host(op, args, ty),
+        #[cfg(feature = "gpu")]
+        device => crate::gpu::apply(op, args, ty, device),
+        #[cfg(not(feature = "gpu"))]
+        device => Err(device.not_built()),
+    }
+}
+
+pub(crate) fn lower_on_host(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
     if let Op::Gather(axis) | Op::Scatter(axis, _) = op {
         index::check(op, &args[0], &args[1], *axis)?;
     }
@@ -75,8 +117,11 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         let convert =
             |x: Array, from, to| if x.ty().dtype == from { elementwise::cast(x, to) } else { x };
         let wide = if ty.dtype == half { &Type::new(DType::F32, ty.shape.clone()) } else { ty };
-        let result =
-            lower(op, args.into_iter().map(|x| convert(x, half, DType::F32)).collect(), wide)?;
+        let result = lower_on_host(
+            op,
+            args.into_iter().map(|x| convert(x, half, DType::F32)).collect(),
+            wide,
+        )?;
         return Ok(convert(result, DType::F32, half));
     }
     Ok(match op {
@@ -87,15 +132,17 @@ fn lower(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Array, Error> {
         Op::Compare(op) => elementwise::compare(*op, operands(args)),
         Op::Select => elementwise::select(operands(args)),
         Op::Cast(dtype) => elementwise::cast(only(args), *dtype),
-        Op::Detach | Op::Check(..) | Op::After => args[0].clone(),
-        Op::Broadcast(shape) => layout::broadcast(only(args), shape),
-        Op::Reshape(shape) => layout::reshape(only(args), shape),
-        Op::Permute(axes) => layout::permute(only(args), axes),
-        Op::Flip(axis) => layout::flip(only(args), *axis),
-        Op::Slice { axis, start, len } => layout::slice(only(args), *axis, *start, *len),
+        Op::Check(..) => args[0].clone(),
+        Op::Detach
+        | Op::After
+        | Op::Broadcast(_)
+        | Op::Reshape(_)
+        | Op::Permute(_)
+        | Op::Flip(_)
+        | Op::Slice { .. }
+        | Op::Concat(_) => layout::apply::<B>(op, args).expect("it only moves elements"),
         Op::Windows(axis, sliding) => index::windows(only(args), *axis, *sliding, ty),
         Op::Overlap(axis, sliding, _) => index::overlap(only(args), *axis, *sliding, ty)?,
-        Op::Concat(axis) => layout::concat(args, *axis),
         Op::Reduce(reduction, axes) => reduce::reduce(*reduction, only(args), axes, ty)?,
         Op::Matmul(product) => reduce::matmul(*product, operands(args), ty)?,
         Op::Gather(axis) => index::gather(operands(args), *axis, &ty.shape),

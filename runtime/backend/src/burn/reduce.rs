@@ -19,8 +19,8 @@ pub(super) fn reduce(op: Reduction, x: Array, axes: &[usize], ty: &Type) -> Resu
     let kept = (0..rank).filter(|axis| !axes.contains(axis));
     let order: Axes = kept.chain(axes.iter().copied()).collect();
     let rows = ty.shape.elements();
-    let matrix = layout::reshape(layout::permute(x, &order), &[rows, elements / rows]);
-    Ok(layout::reshape(reduce_rows(op, matrix), &ty.shape))
+    let matrix = layout::reshape::<B>(layout::permute::<B>(x, &order), &[rows, elements / rows]);
+    Ok(layout::reshape::<B>(reduce_rows(op, matrix), &ty.shape))
 }
 
 /// Reduces `[rows, columns]` to `[rows, 1]`.
@@ -50,11 +50,11 @@ fn reduce_rows(op: Reduction, x: Array) -> Array {
 fn sum_blocks(x: Array) -> Array {
     let (rows, columns) = (x.ty().shape[0], x.ty().shape[1]);
     let (blocks, rest) = (columns / BLOCK, columns % BLOCK);
-    let whole = layout::slice(x.clone(), 1, 0, blocks * BLOCK);
-    let sums = reduce_rows(Reduction::Sum, layout::reshape(whole, &[rows * blocks, BLOCK]));
-    let mut parts = vec![layout::reshape(sums, &[rows, blocks])];
-    parts.extend((rest > 0).then(|| layout::slice(x, 1, blocks * BLOCK, rest)));
-    layout::concat(parts, 1)
+    let whole = layout::slice::<B>(x.clone(), 1, 0, blocks * BLOCK);
+    let sums = reduce_rows(Reduction::Sum, layout::reshape::<B>(whole, &[rows * blocks, BLOCK]));
+    let mut parts = vec![layout::reshape::<B>(sums, &[rows, blocks])];
+    parts.extend((rest > 0).then(|| layout::slice::<B>(x, 1, blocks * BLOCK, rest)));
+    layout::concat::<B>(parts, 1)
 }
 
 pub(super) fn matmul(product: Product, [a, b]: [Array; 2], ty: &Type) -> Result<Array, Error> {

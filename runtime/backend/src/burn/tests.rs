@@ -5,10 +5,14 @@ use tracewright_graph::{
     Scalar, Span, Type, Unary,
 };
 
-use super::{apply, evaluate};
+use crate::Device;
 use crate::array::{Array, Element, with_element};
 
 const DTYPES: [DType; 6] = [DType::F32, DType::F64, DType::I32, DType::I64, DType::U8, DType::Bool];
+
+fn apply(op: &Op, args: &[&Array]) -> Result<Array, tracewright_graph::Error> {
+    super::apply(op, args, Device::Cpu)
+}
 
 /// The numbers at which implementations part ways.
 fn awkward(dtype: DType) -> Vec<Scalar> {
@@ -147,7 +151,8 @@ fn tapes_add_and_read_as_zero_past_their_end() -> Result<(), tracewright_graph::
     let read =
         builder.apply_loop(Span { length: None, direction: Direction::Reverse }, start, body)?;
     let graph = builder.close(&[long.control, read.carries[0]])?.graph;
-    let outputs: Vec<_> = evaluate(&graph, &[])?.iter().flat_map(Array::to_vec::<i64>).collect();
+    let outputs: Vec<_> =
+        super::evaluate(&graph, &[], Device::Cpu)?.iter().flat_map(Array::to_vec::<i64>).collect();
     assert_eq!(outputs, [4, 9_003_220]);
     Ok(())
 }

@@ -3,20 +3,12 @@
 use std::cell::Cell;
 
 use smallvec::SmallVec;
-use tracewright_graph::{Error, Graph, Scalar, Type, widen_halves};
+use tracewright_graph::{Error, Graph, Processor, Scalar, Type, legalise};
 
 use super::kernel::{Addresses, Block, Memory, Tapes};
 use super::lower::{CONSTANTS, Program, encode, lower};
-use crate::{Array, Element};
-
-/// What a plan does with an input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Only reads it.
-    Read,
-    /// Replaces it by an output, in place.
-    Update,
-}
+use crate::plan::Signature;
+use crate::{Access, Array, Element};
 
 /// How a plan runs loops and functions over scalars and tiny matrices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,59 +21,26 @@ pub enum Strategy {
 }
 
 /// A graph compiled for the CPU. It never changes, so any number of threads may call it at once.
-pub struct Plan {
-    inputs: Vec<(Type, Access)>,
-    results: Vec<Type>,
+pub(crate) struct Plan {
+    signature: Signature,
     /// Buffer 0 is the constants; the inputs and then the results follow.
     buffers: usize,
     constants: Vec<u64>,
     block: Block,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 impl Plan {
-    /// Compiles `graph` as it stands. Its last outputs are the new values of the inputs marked
-    /// [`Access::Update`], in order; the others are the results of a call.
-    ///
-    /// # Panics
-    /// If those outputs do not have the types of those inputs, or an input or output is a tape.
-    pub fn new(graph: &Graph, access: &[Access]) -> Result<Self, Error> {
-        Self::with_strategy(graph, access, Strategy::Fastest)
-    }
-
-    /// [`Self::new`], for comparing one strategy with the other.
-    pub fn with_strategy(
-        graph: &Graph,
-        access: &[Access],
-        strategy: Strategy,
-    ) -> Result<Self, Error> {
-        graph.verify()?;
-        assert_eq!(access.len(), graph.inputs().len(), "an access for each input");
-        let types = |values: &[_]| values.iter().map(|&v| graph.ty(v).clone()).collect::<Vec<_>>();
-        let inputs: Vec<_> =
-            types(graph.inputs()).into_iter().zip(access.iter().copied()).collect();
-        let updated: Vec<usize> =
-            (0..inputs.len()).filter(|&i| access[i] == Access::Update).collect();
-        let mut results = types(graph.outputs());
-        let updates = results.split_off(results.len() - updated.len());
-        assert!(updated.iter().map(|&i| &inputs[i].0).eq(&updates), "an update keeps its type");
-        assert!(!inputs.iter().map(|input| &input.0).chain(&results).any(Type::is_tape));
-
+    pub fn new(graph: &Graph, access: &[Access], strategy: Strategy) -> Result<Self, Error> {
+        let signature = Signature::new(graph, access)?;
+        let legal = legalise(graph, Processor::Cpu);
         let Program { block, buffers, constants, functions } =
-            lower(widen_halves(graph).as_ref().unwrap_or(graph), &updated, strategy);
-        // Steps take about this much for each node, and their size does not grow with the tensors.
-        let bytes = 512 * (graph.size() + inputs.len() + results.len());
+            lower(legal.as_ref().unwrap_or(graph), &signature.updated, strategy);
         // Machine code takes mappings of its own, of which a process may have only so many.
-        let bytes = bytes + functions * (64 << 10);
-        Ok(Self { inputs, results, buffers, constants, block, bytes })
+        let bytes = signature.bytes(graph) + functions * (64 << 10);
+        Ok(Self { signature, buffers, constants, block, bytes })
     }
 
-    /// About how much memory the plan holds.
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    /// The memory that a call borrows for its temporaries, not counting tapes.
     pub fn arena_bytes(&self) -> usize {
         self.block.bytes
     }
@@ -91,7 +50,7 @@ impl Plan {
         let mut workspace = WORKSPACE.try_with(Cell::take).ok().flatten().unwrap_or_default();
         workspace.addresses.resize(self.buffers);
         workspace.addresses.set(CONSTANTS, self.constants.as_ptr().cast_mut().cast());
-        workspace.scalars.resize(self.inputs.len(), 0);
+        workspace.scalars.resize(self.signature.inputs.len(), 0);
         Call { plan: self, workspace: Some(workspace), bound: 0 }
     }
 }
@@ -112,17 +71,13 @@ thread_local! {
     static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
 }
 
-/// One call of a [`Plan`]: bind each input in order, then [`run`](Self::run).
-///
-/// Binding an input of another type or access than the plan's panics.
-pub struct Call<'a> {
+pub(crate) struct Call<'a> {
     plan: &'a Plan,
     workspace: Option<Box<Workspace>>,
     bound: usize,
 }
 
 impl<'a> Call<'a> {
-    /// Binds an input that is only read.
     pub fn read(&mut self, array: &'a Array) {
         let address = array.dense_bytes().map(<[u8]>::as_ptr).unwrap_or_else(|| {
             let copy = self.workspace().copies.push_mut(array.to_dense());
@@ -131,43 +86,40 @@ impl<'a> Call<'a> {
         self.bind(array.ty(), Access::Read, address.cast_mut());
     }
 
-    /// Binds an input that is replaced. It is copied first only if its storage is shared.
     pub fn update(&mut self, array: &'a mut Array) {
         let address = array.bytes_mut().as_mut_ptr();
         self.bind(array.ty(), Access::Update, address);
     }
 
-    /// Binds an input of rank 1 that is only read.
     pub fn read_slice<T: Element>(&mut self, values: &'a [T]) {
         let ty = Type::new(T::DTYPE, [values.len()]);
         self.bind(&ty, Access::Read, values.as_ptr().cast_mut().cast());
     }
 
-    /// Binds an input of rank 1 that is replaced.
     pub fn update_slice<T: Element>(&mut self, values: &'a mut [T]) {
         let ty = Type::new(T::DTYPE, [values.len()]);
         self.bind(&ty, Access::Update, values.as_mut_ptr().cast());
     }
 
-    /// Binds an input of rank 0 that is only read.
     pub fn scalar(&mut self, value: Scalar) {
-        let (index, dtype) = (self.bound, self.plan.inputs[self.bound].0.dtype);
+        let (index, dtype) = (self.bound, self.plan.signature.inputs[self.bound].0.dtype);
         let slot = self.workspace().scalars.as_mut_ptr().wrapping_add(index);
         // SAFETY: there is a slot for each input. Indexing would invalidate the earlier addresses.
         unsafe { slot.write(encode(value, dtype)) };
         self.bind(&Type::scalar(dtype), Access::Read, slot.cast());
     }
 
-    /// Runs the plan and returns its results. After an error no input has changed.
     pub fn run(mut self) -> Result<SmallVec<[Array; 2]>, Error> {
         let plan = self.plan;
-        assert_eq!(self.bound, plan.inputs.len(), "every input is bound");
+        assert_eq!(self.bound, plan.signature.inputs.len(), "every input is bound");
         let Workspace { addresses, arena, tapes, .. } = self.workspace();
         let mut results = SmallVec::<[Array; 2]>::new();
-        for (index, ty) in plan.results.iter().enumerate() {
+        for (index, ty) in plan.signature.results.iter().enumerate() {
             let mut result = Array::full(Scalar::Int(0), ty)?;
-            addresses
-                .set(Program::argument(plan.inputs.len() + index), result.bytes_mut().as_mut_ptr());
+            addresses.set(
+                Program::argument(plan.signature.inputs.len() + index),
+                result.bytes_mut().as_mut_ptr(),
+            );
             results.push(result);
         }
         tapes.truncate(0);
@@ -179,8 +131,8 @@ impl<'a> Call<'a> {
     }
 
     fn bind(&mut self, ty: &Type, access: Access, address: *mut u8) {
-        let (index, expected) = (self.bound, &self.plan.inputs[self.bound]);
-        assert!((ty, access) == (&expected.0, expected.1), "input {index} does not fit the plan");
+        let index = self.bound;
+        self.plan.signature.check(index, ty, access);
         self.workspace().addresses.set(Program::argument(index), address);
         self.bound += 1;
     }

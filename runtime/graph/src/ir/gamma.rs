@@ -1,10 +1,10 @@
 //! The derivatives of the logarithm of the gamma function.
 
 /// The highest order whose factorial is finite.
-const MAX_ORDER: f64 = 170.0;
+pub const MAX_POLYGAMMA_ORDER: f64 = 170.0;
 
 /// The Bernoulli numbers B₂, B₄, and so on.
-const BERNOULLI: [f64; 8] = [
+pub const BERNOULLI: [f64; 8] = [
     1.0 / 6.0,
     -1.0 / 30.0,
     1.0 / 42.0,
@@ -20,7 +20,7 @@ const ROOT: (f64, f64) = (1.461_632_144_968_362_2, -9.241_265_521_729_427e-17);
 
 /// Derivative number `order` of digamma. At a negative pole that has no one sign it is NaN.
 pub(super) fn polygamma(order: f64, x: f64) -> f64 {
-    if !(0.0..=MAX_ORDER).contains(&order) || order.fract() != 0.0 {
+    if !(0.0..=MAX_POLYGAMMA_ORDER).contains(&order) || order.fract() != 0.0 {
         return f64::NAN;
     }
     let (n, offset) = (order as i32, x - ROOT.0);

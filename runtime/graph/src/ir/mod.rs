@@ -1,6 +1,7 @@
 //! What a graph is made of: types, operations, their rules, and the checked and printed forms.
 
 mod control;
+mod cube_load;
 mod elementwise;
 mod gamma;
 mod graph;
@@ -14,6 +15,7 @@ mod verify;
 
 pub use control::{Branch, Call, Direction, Loop, Roles, Rule, Span};
 pub use elementwise::{Binary, Compare, Unary, mix};
+pub use gamma::{BERNOULLI, MAX_POLYGAMMA_ORDER};
 pub use graph::{Graph, Node, Value};
 pub use op::{Op, Order, Product, Reduction, Sliding, Triangle, Update};
 pub use scalar::Scalar;

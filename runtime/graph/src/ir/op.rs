@@ -112,6 +112,13 @@ pub enum Product {
     Absorbing,
 }
 
+impl Product {
+    /// The operation that multiplies two elements of this type so.
+    pub fn binary(self, dtype: DType) -> Binary {
+        if self == Self::Absorbing && dtype.is_float() { Binary::MulAbsorbing } else { Binary::Mul }
+    }
+}
+
 /// One half of a square matrix, with its diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Triangle {

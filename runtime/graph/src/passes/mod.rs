@@ -3,6 +3,7 @@
 //! A pass may reorder sums, and changes results in no other way. Each result is verified in debug
 //! builds.
 
+mod expand;
 mod loop_roles;
 mod products;
 mod rewrite;
@@ -11,17 +12,30 @@ mod simplify;
 mod split_loops;
 mod split_rows;
 
-pub use rewrite::widen_halves;
+pub use rewrite::legalise;
 pub(crate) use simplify::simplify;
 
+use self::split_loops::{Splits, split_loops};
 use crate::Graph;
+
+/// The kind of hardware that a graph is readied for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Processor {
+    /// A few fast threads with large caches.
+    Cpu,
+    /// Many blocks of slow threads, where starting a kernel costs microseconds.
+    Gpu,
+}
 
 /// Runs every pass. The inputs and outputs stay as they are. Checkpoints and custom rules are
 /// spent, so this comes after all derivatives.
-pub fn optimise(graph: &Graph) -> Graph {
-    let passes = [split_loops::split_loops, simplify, products::finish_products, simplify];
-    let inlined = rewrite::inline_calls(graph);
-    let graph = inlined.as_ref().unwrap_or(graph);
-    let widened = widen_halves(graph);
-    passes.iter().fold(simplify(widened.as_ref().unwrap_or(graph)), |graph, pass| pass(&graph))
+pub fn optimise(graph: &Graph, processor: Processor) -> Graph {
+    let legal = legalise(graph, processor).or_else(|| rewrite::inline_calls(graph));
+    let splits: &[Splits] = match processor {
+        Processor::Cpu => &[Splits::CPU],
+        Processor::Gpu => &Splits::GPU,
+    };
+    let start = simplify(legal.as_ref().unwrap_or(graph));
+    let graph = splits.iter().fold(start, |graph, splits| simplify(&split_loops(&graph, splits)));
+    simplify(&products::finish_products(&graph))
 }

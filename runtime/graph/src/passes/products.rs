@@ -48,8 +48,7 @@ fn multiply<'b>(product: Product, a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
         return a.matmul(product, b);
     }
     let shape = a.shape().with(last, b.shape()[last]);
-    let op = if product == Product::Ieee { Binary::Mul } else { Binary::MulAbsorbing };
-    a.broadcast(shape.clone()).binary(op, b.broadcast(shape))
+    a.broadcast(shape.clone()).binary(product.binary(a.dtype()), b.broadcast(shape))
 }
 
 /// The transpose of a product or a sum of products, if nothing else reads it.

@@ -11,18 +11,34 @@
 //! That costs memory for each step, so a long loop is split one block of steps at a time.
 
 use super::loop_roles::{Accumulator, Stages, Term};
-use super::split_rows::split_rows;
+use super::split_rows::{blocks_for_cubes, blocks_for_threads, split_rows};
 use crate::build::{Expr, Replay, function};
 use crate::derive::batch::{self, Lanes};
 use crate::{Builder, Direction, Graph, Loop, Op, Roles, Scalar, Span, Value};
 
-/// The memory that one block of steps may add: about what a last-level cache holds.
-const BLOCK_BYTES: usize = 8 << 20;
+/// How one run of the pass divides loops.
+pub(super) struct Splits {
+    /// Into how many blocks to cut a loop with this many rows first, if any.
+    rows: fn(&Loop, usize) -> Option<usize>,
+    /// The memory that one block of steps may add.
+    block_bytes: usize,
+}
+
+impl Splits {
+    /// Each thread keeps its rows, and a block of their steps, in cache.
+    pub const CPU: Self = Self { rows: blocks_for_threads, block_bytes: 8 << 20 };
+
+    /// What leaves the loop is done for all rows at once, and only what stays is cut.
+    pub const GPU: [Self; 2] = [
+        Self { rows: |_, _| None, block_bytes: 1 << 30 },
+        Self { rows: blocks_for_cubes, block_bytes: 0 },
+    ];
+}
 
 /// With fewer steps than this in a block, there is little to gain.
 const MIN_STEPS: usize = 4;
 
-pub(super) fn split_loops(graph: &Graph) -> Graph {
+pub(super) fn split_loops(graph: &Graph, splits: &Splits) -> Graph {
     function(graph.types(graph.inputs()), |builder, args| {
         let mut replay = Replay::of(builder, graph, args);
         for node in graph.nodes() {
@@ -30,17 +46,20 @@ pub(super) fn split_loops(graph: &Graph) -> Graph {
             builder.set_origin(node.origin.clone());
             let results = match &node.op {
                 Op::Loop(repeat) => {
-                    let repeat =
-                        Loop { body: super::simplify(&split_loops(&repeat.body)), ..**repeat };
+                    let repeat = Loop {
+                        body: super::simplify(&split_loops(&repeat.body, splits)),
+                        ..**repeat
+                    };
                     let emit = |repeat: Loop, args: &[_]| {
-                        split(builder, &repeat, args).unwrap_or_else(|| {
+                        split(builder, &repeat, args, splits.block_bytes).unwrap_or_else(|| {
                             builder.emit_all(Op::Loop(repeat.into()), args).into_vec()
                         })
                     };
-                    split_rows(builder, &repeat, &args, emit).unwrap_or_else(|| emit(repeat, &args))
+                    split_rows(builder, &repeat, &args, splits.rows, emit)
+                        .unwrap_or_else(|| emit(repeat, &args))
                 }
                 Op::Branch(branch) => builder.branch(args[0], |taken| {
-                    let arm = split_loops(&branch.arms[taken]);
+                    let arm = split_loops(&branch.arms[taken], splits);
                     Replay::of(builder, &arm, &args[1..]).all(arm.outputs())
                 }),
                 op => vec![builder.emit(op.clone(), &args)],
@@ -51,12 +70,17 @@ pub(super) fn split_loops(graph: &Graph) -> Graph {
     })
 }
 
-fn split<'b>(builder: &'b Builder, repeat: &Loop, args: &[Expr<'b>]) -> Option<Vec<Expr<'b>>> {
-    let length = repeat.span.length?;
+fn split<'b>(
+    builder: &'b Builder,
+    repeat: &Loop,
+    args: &[Expr<'b>],
+    block_bytes: usize,
+) -> Option<Vec<Expr<'b>>> {
+    let length = repeat.span.length.filter(|_| block_bytes > 0)?;
     let every_position = args[0].constant()? == Scalar::Int(length as i64) && !repeat.exits_early();
 
     let stages = Stages::of(repeat).filter(|_| every_position && !repeat.has_tapes())?;
-    let most = (BLOCK_BYTES / stages.bytes_per_step.max(1)).min(length);
+    let most = (block_bytes / stages.bytes_per_step.max(1)).min(length);
     if most < MIN_STEPS {
         return None;
     }

@@ -31,19 +31,16 @@ pub(super) fn split_rows<'b>(
     builder: &'b Builder,
     repeat: &Loop,
     args: &[Expr<'b>],
+    block_count: fn(&Loop, usize) -> Option<usize>,
     emit: impl FnOnce(Loop, &[Expr<'b>]) -> Vec<Expr<'b>>,
 ) -> Option<Vec<Expr<'b>>> {
     let body = &repeat.body;
-    let work = body.nodes().iter().map(|node| work(body, node)).fold(0, usize::saturating_add);
-    if repeat.span.length.is_none()
-        || repeat.has_tapes()
-        || !(LIGHT_NODE * body.size()..HEAVY_STEP).contains(&work)
-    {
+    if repeat.span.length.is_none() || repeat.has_tapes() {
         return None;
     }
     let rows =
         body.types(&body.inputs()[repeat.carried()]).find_map(|ty| ty.shape.first().copied())?;
-    let blocks = block_count(rows)?;
+    let blocks = block_count(repeat, rows)?;
     let forms = Forms::of(repeat, rows)?;
     let cut = Cut { blocks, rows: rows / blocks };
 
@@ -113,10 +110,23 @@ fn work(body: &Graph, node: &Node) -> usize {
 }
 
 /// Up to eight blocks of at least sixteen rows, or else two blocks, or as near as divides evenly.
-fn block_count(rows: usize) -> Option<usize> {
+pub(super) fn blocks_for_threads(Loop { body, .. }: &Loop, rows: usize) -> Option<usize> {
+    let work = body.nodes().iter().map(|node| work(body, node)).fold(0, usize::saturating_add);
+    if !(LIGHT_NODE * body.size()..HEAVY_STEP).contains(&work) {
+        return None;
+    }
     let most = (rows / 16).clamp(2, 8);
     let even = (2..=most).rev().filter(|blocks| blocks % 2 == 0);
     even.chain([3, 5, 7]).find(|&blocks| rows.is_multiple_of(blocks) && rows >= 2 * blocks)
+}
+
+/// Enough blocks to fill a GPU, if each then fits in one cube and the whole would keep one busy.
+pub(super) fn blocks_for_cubes(Loop { body, .. }: &Loop, rows: usize) -> Option<usize> {
+    const FILLING: usize = 256;
+    let load = body.cube_load();
+    let fewest = load.div_ceil(Graph::CUBE_LOAD).max(rows.min(FILLING)).max(2);
+    let mut counts = fewest..=rows.min(16 * FILLING);
+    counts.find(|&blocks| rows.is_multiple_of(blocks)).filter(|_| 16 * load > Graph::CUBE_LOAD)
 }
 
 struct Cut {

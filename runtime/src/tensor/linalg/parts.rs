@@ -59,6 +59,7 @@ impl Tensor {
     /// For each element of one matrix, its column less its row.
     #[track_caller]
     pub(super) fn offsets(&self, name: &str) -> Tensor {
+        let _here = self.here();
         let &[.., rows, columns] = self.shape() else {
             fail(ErrorKind::Shape, format!("`{name}` needs two axes, but got {}", self.ty()))
         };

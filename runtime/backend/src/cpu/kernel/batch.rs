@@ -1,8 +1,8 @@
 //! Runs a routine of [`crate::dense`] on each item of a batch.
 
 use super::{Addresses, pool};
-use crate::cpu::view::View;
 use crate::dense::Dense;
+use crate::lower::View;
 
 pub(in crate::cpu) struct Batch {
     pub routine: Dense,

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use tracewright_graph::{Error, Origin, Span};
 
 use super::{Addresses, Block, Tapes, pool};
-use crate::cpu::view::{Buffer, View};
+use crate::lower::{Buffer, View};
 
 pub(in crate::cpu) struct Repeat {
     pub span: Span,

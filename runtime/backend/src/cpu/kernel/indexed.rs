@@ -1,66 +1,29 @@
 //! Gathers and scatters, and the checks that run before anything that could fail.
 
-use tracewright_graph::{Binary, Error, Node, Origin, Shape};
+use tracewright_graph::{Binary, Error};
 
 use super::arithmetic::Arithmetic;
 use super::memory::for_each_index;
 use super::{Addresses, pool};
 use crate::array::with_element;
-use crate::cpu::view::{View, collapse};
-
-/// A condition on every element of a view of integers or bools.
-pub(in crate::cpu) struct Check {
-    pub view: View,
-    condition: Condition,
-    origin: Origin,
-}
-
-enum Condition {
-    /// Zero, or `false`, is this error.
-    NonZero(Error),
-    Indexes {
-        op: &'static str,
-        axis: usize,
-        shape: Shape,
-    },
-}
+use crate::lower::{Check, Condition, View, collapse};
 
 impl Check {
-    pub fn non_zero(node: &Node, view: &View, error: Error) -> Box<Self> {
-        Self::new(node, view, Condition::NonZero(error))
-    }
-
-    pub fn indices(node: &Node, indices: &View, axis: usize, shape: &Shape) -> Box<Self> {
-        Self::new(
-            node,
-            indices,
-            Condition::Indexes { op: node.op.name(), axis, shape: shape.clone() },
-        )
-    }
-
-    fn new(node: &Node, view: &View, condition: Condition) -> Box<Self> {
-        let [view] = collapse([view.clone()]);
-        Box::new(Self { view, condition, origin: node.origin.clone() })
-    }
-
     /// # Safety
     /// The module's contract holds.
     pub(super) unsafe fn run(&self, addresses: &Addresses) -> Result<(), Error> {
         // SAFETY: the caller's.
-        let error = unsafe {
+        let offender = unsafe {
             match &self.condition {
-                Condition::NonZero(error) => {
-                    let zero = with_element!(self.view.dtype, T => self.find(addresses, |x: T| x == T::default()).is_some());
-                    zero.then(|| error.clone())
+                Condition::NonZero(_) => {
+                    with_element!(self.view.dtype, T => self.find(addresses, |x: T| x == T::default()).map(|_| 0))
                 }
-                Condition::Indexes { op, axis, shape } => {
-                    let extent = shape[*axis] as u64;
-                    let stray = self.find(addresses, |index: i64| index as u64 >= extent);
-                    stray.map(|index| Error::index_out_of_range(op, index, *axis, shape))
+                Condition::Indexes { axis, shape, .. } => {
+                    self.find(addresses, |index: i64| index as u64 >= shape[*axis] as u64)
                 }
             }
         };
-        error.map_or(Ok(()), |error| Err(error.at(&self.origin)))
+        offender.map_or(Ok(()), |element| Err(self.error(element)))
     }
 
     /// # Safety

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::memory::{Scratch, for_each_index};
 use super::tile::{Routine, Strip, Tile};
 use super::{Addresses, Memory, pool};
-use crate::cpu::view::{Buffer, View};
+use crate::lower::{Buffer, View};
 
 /// The bytes that a tile's registers may take together, and that one of them may.
 const REGISTER_BYTES: usize = 16 << 10;

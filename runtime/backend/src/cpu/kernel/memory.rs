@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 use tracewright_graph::Error;
 
-use crate::cpu::view::{Buffer, View};
+use crate::lower::{Buffer, View};
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]

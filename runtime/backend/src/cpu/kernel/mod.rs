@@ -29,7 +29,7 @@ pub(super) use self::batch::Batch;
 pub(super) use self::control::{Choice, Repeat, Sequence, Source};
 pub(super) use self::copy::copy;
 pub(super) use self::elementwise::{elementwise, weight};
-pub(super) use self::indexed::{Check, Indexed, Transfer};
+pub(super) use self::indexed::{Indexed, Transfer};
 pub(super) use self::map::{Access, Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
 pub(super) use self::memory::{Addresses, Memory};
@@ -40,7 +40,7 @@ pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;
 pub use self::tapes::set_tape_limit;
 pub(super) use self::tile::Routine;
-use super::view::{Buffer, View};
+use crate::lower::{Buffer, Check, View};
 
 /// Steps, and where in one piece of scratch memory their temporaries lie.
 pub(super) struct Block {

@@ -5,7 +5,7 @@ use tracewright_graph::{Binary, Error, Origin, Type, Unary};
 
 use super::tile::{Routine, Strip, Tile};
 use super::{Addresses, Tapes};
-use crate::cpu::view::Buffer;
+use crate::lower::Buffer;
 
 /// What zero entries, past the end of a tape, are read from.
 pub(in crate::cpu) static ZEROS: [u64; 64] = [0; 64];

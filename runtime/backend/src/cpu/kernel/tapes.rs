@@ -6,7 +6,7 @@ use tracewright_graph::{Binary, Error, ErrorKind, Type};
 
 use super::arithmetic::Arithmetic;
 use crate::array::with_element;
-use crate::cpu::view::stored;
+use crate::lower::stored;
 
 static LIMIT: AtomicUsize =
     AtomicUsize::new(if usize::BITS > 32 { usize::MAX >> 32 } else { usize::MAX / 4 });

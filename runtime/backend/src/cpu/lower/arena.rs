@@ -1,11 +1,9 @@
-//! Lays out a block's temporaries, so that those that are never live together share memory.
-
-use std::collections::BTreeMap;
+//! Lays out a block's temporaries by liveness.
 
 use rustc_hash::FxHashMap;
 
 use crate::cpu::kernel::{Block, Memory, Step};
-use crate::cpu::view::Buffer;
+use crate::lower::{Buffer, FreeList};
 
 pub(super) fn lay_out(steps: Vec<Step>, sizes: &FxHashMap<Buffer, usize>) -> Block {
     let mut last_use = FxHashMap::default();
@@ -37,46 +35,4 @@ pub(super) fn lay_out(steps: Vec<Step>, sizes: &FxHashMap<Buffer, usize>) -> Blo
         });
     }
     Block { steps, temporaries, bytes: free.end }
-}
-
-/// The gaps below `end`, by offset. A total past `usize` sticks at its maximum, which no
-/// allocation can satisfy.
-#[derive(Default)]
-struct FreeList {
-    gaps: BTreeMap<usize, usize>,
-    end: usize,
-}
-
-impl FreeList {
-    /// How many gaps a search looks at, which keeps the layout of a long block linear.
-    const SEARCH: usize = 64;
-
-    fn take(&mut self, bytes: usize) -> usize {
-        let fitting = self.gaps.iter().take(Self::SEARCH).filter(|(_, size)| **size >= bytes);
-        let best = fitting.min_by_key(|(_, size)| **size);
-        let last = self
-            .gaps
-            .last_key_value()
-            .filter(|(offset, size)| offset.saturating_add(**size) == self.end);
-        let (offset, size) = best.or(last).map_or((self.end, 0), |(&offset, &size)| (offset, size));
-        self.gaps.remove(&offset);
-        if size > bytes {
-            self.gaps.insert(offset + bytes, size - bytes);
-        }
-        self.end = self.end.max(offset.saturating_add(bytes));
-        offset
-    }
-
-    fn give(&mut self, mut offset: usize, mut bytes: usize) {
-        if self.end == usize::MAX {
-            return;
-        }
-        bytes += self.gaps.remove(&(offset + bytes)).unwrap_or(0);
-        if let Some((&before, &size)) = self.gaps.range(..offset).next_back()
-            && before + size == offset
-        {
-            (offset, bytes) = (before, size + bytes);
-        }
-        self.gaps.insert(offset, bytes);
-    }
 }

@@ -1,10 +1,10 @@
 //! Lowers loops and branches.
 
-use tracewright_graph::{DType, Graph, Loop, Node, Op, Scalar, Type};
+use tracewright_graph::{DType, Graph, Loop, Node, Type};
 
 use super::Lowerer;
 use crate::cpu::kernel::{Choice, Repeat, Sequence, Source, Step, threads_for};
-use crate::cpu::view::{View, stored};
+use crate::lower::{Lower, View, constant_count, stored};
 
 impl Lowerer {
     /// The carries live in the memory of their results, and each step updates them there.
@@ -23,20 +23,8 @@ impl Lowerer {
             (repeat.ins(args.iter().cloned()), repeat.outs(targets.iter().cloned()));
         let ins = repeat.ins(body.inputs().iter().copied());
         let outs = repeat.outs(body.outputs().iter().copied());
-        args.carries
-            .iter()
-            .zip(&targets.carries)
-            .for_each(|(start, carry)| self.copy(start, carry));
-
-        let count = match graph.producer(node.args[0]).map(|node| &node.op) {
-            Some(&Op::Full(Scalar::Int(count), _)) => usize::try_from(count).ok(),
-            _ => None,
-        };
-        let pushed = || targets.sequences.iter().zip(&outs.sequences);
-        if repeat.span.length.is_some() && (count != repeat.span.length || repeat.exits_early()) {
-            let tensors = pushed().filter(|(_, item)| !body.ty(**item).is_tape());
-            tensors.for_each(|(sequence, _)| self.fill(Scalar::Int(0), sequence));
-        }
+        self.start_loop(graph, node, repeat, &args, &targets);
+        let count = constant_count(graph, node);
 
         #[cfg(feature = "cranelift")]
         if self.strategy == crate::Strategy::Fastest
@@ -60,8 +48,9 @@ impl Lowerer {
         };
         let read = args.sequences.iter().zip(&ins.sequences);
         let items: Vec<_> = read.map(|(whole, &x)| item(whole, body.ty(x), Source::Tape)).collect();
+        let pushed = targets.sequences.iter().zip(&outs.sequences);
         let slots: Vec<_> =
-            pushed().map(|(whole, &y)| item(whole, body.ty(y), Source::NewTape)).collect();
+            pushed.map(|(whole, &y)| item(whole, body.ty(y), Source::NewTape)).collect();
 
         let position = View::dense(self.cursor(), &Type::scalar(DType::I64));
         let more =

@@ -1,113 +1,36 @@
-//! What a fused kernel computes, and its translation into instructions over registers.
+//! Translates a formula into instructions over registers.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
-use tracewright_graph::{DType, Op, Reduction, Shape};
+use rustc_hash::FxHashSet;
+use tracewright_graph::{DType, Reduction};
 
 use crate::cpu::kernel::{self, Access, Instruction, Map, Operand, Routine, Tiling};
-use crate::cpu::view::{View, collapse};
+use crate::lower::{Definition, Formula, Term, View, collapse};
 
-/// A value of a [`Formula`].
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Term(usize);
-
-enum Definition {
-    Read(usize),
-    Apply(Op, SmallVec<[Term; 3]>),
+/// About how many nanoseconds the kernel takes.
+pub(super) fn cost(formula: &Formula) -> usize {
+    let each = |(definition, _): &(Definition, DType)| match definition {
+        Definition::Read(_) => 1,
+        Definition::Apply(op, _) => kernel::weight(op),
+    };
+    let effects = formula.writes.len() + formula.reductions.len();
+    let weight = formula.terms.iter().map(each).sum::<usize>() + effects;
+    formula.shape.elements().saturating_mul(weight) / 12
 }
 
-/// What a kernel computes at each point of one shape, before it is given tiles and registers.
-pub(super) struct Formula {
-    pub shape: Shape,
-    views: Vec<View>,
-    known: FxHashMap<View, Term>,
-    terms: Vec<(Definition, DType)>,
-    writes: Vec<(Term, usize)>,
-    pub reductions: Vec<(Reduction, Term, View)>,
-    sums: Vec<Sum>,
+/// Combines `term` into a view, which each part of the kernel finds `part_stride` further on.
+pub(super) struct Sum {
+    pub reduction: Reduction,
+    pub term: Term,
+    pub view: usize,
+    pub part_stride: isize,
 }
 
-impl Formula {
-    pub fn new(shape: Shape) -> Self {
-        Self {
-            shape,
-            views: Vec::new(),
-            known: FxHashMap::default(),
-            terms: Vec::new(),
-            writes: Vec::new(),
-            reductions: Vec::new(),
-            sums: Vec::new(),
-        }
-    }
-
-    pub fn read(&mut self, view: &View) -> Term {
-        *self.known.entry(view.clone()).or_insert_with(|| {
-            self.views.push(view.clone());
-            self.terms.push((Definition::Read(self.views.len() - 1), view.dtype));
-            Term(self.terms.len() - 1)
-        })
-    }
-
-    pub fn apply(&mut self, op: Op, args: &[Term], dtype: DType) -> Term {
-        if op == Op::Detach || op == Op::Cast(self.dtype(args[0])) {
-            return args[0];
-        }
-        self.terms.push((Definition::Apply(op, args.into()), dtype));
-        Term(self.terms.len() - 1)
-    }
-
-    pub fn write(&mut self, term: Term, target: &View) {
-        self.views.push(target.clone());
-        self.writes.push((term, self.views.len() - 1));
-    }
-
-    /// Reduces `term` over the axes on which `target` has extent 1.
-    pub fn reduce(&mut self, reduction: Reduction, term: Term, target: &View) {
-        self.reductions.push((reduction, term, target.clone()));
-    }
-
-    /// Combines `term` into `total`, which each part of the kernel finds `part_stride` further on.
-    pub fn accumulate(
-        &mut self,
-        reduction: Reduction,
-        term: Term,
-        total: &View,
-        part_stride: isize,
-    ) {
-        self.views.push(total.broadcast(&self.shape));
-        self.sums.push(Sum { reduction, term, view: self.views.len() - 1, part_stride });
-    }
-
-    /// Whether the kernel would write anything.
-    pub fn has_effect(&self) -> bool {
-        self.shape.elements() > 0 && !(self.writes.is_empty() && self.sums.is_empty())
-    }
-
-    fn dtype(&self, term: Term) -> DType {
-        self.terms[term.0].1
-    }
-
-    /// About how many nanoseconds the kernel takes.
-    pub fn cost(&self) -> usize {
-        let each = |(definition, _): &(Definition, DType)| match definition {
-            Definition::Read(_) => 1,
-            Definition::Apply(op, _) => kernel::weight(op),
-        };
-        let weight =
-            self.terms.iter().map(each).sum::<usize>() + self.writes.len() + self.reductions.len();
-        self.shape.elements().saturating_mul(weight) / 12
-    }
-}
-
-struct Sum {
-    reduction: Reduction,
-    term: Term,
-    view: usize,
-    part_stride: isize,
-}
-
-pub(super) fn compile(mut formula: Formula, parts: Option<usize>, cost: usize) -> Map {
-    let sums = &std::mem::take(&mut formula.sums);
+pub(super) fn compile(
+    mut formula: Formula,
+    sums: &[Sum],
+    parts: Option<usize>,
+    cost: usize,
+) -> Map {
     let views = collapse(std::mem::take(&mut formula.views));
     let widest = formula.terms.iter().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
     let tiling = Tiling::new(&views);

@@ -1,13 +1,11 @@
 //! Lowers elementwise nodes and reductions to fused kernels.
 
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
-use tracewright_graph::{DType, Error, Node, Op, Reduction, Type};
+use tracewright_graph::{DType, Op, Reduction, Type};
 
-use super::formula::{Formula, Term, compile};
-use super::{Lowerer, Scope};
-use crate::cpu::kernel::{self, Check, Step};
-use crate::cpu::view::View;
+use super::Lowerer;
+use super::formula::{Sum, compile, cost};
+use crate::cpu::kernel::{self, Step};
+use crate::lower::{Formula, Lower, View};
 
 /// The longest sum that is accumulated in f32. Longer ones are accumulated in f64.
 const SHORT_SUM: usize = 2048;
@@ -17,41 +15,9 @@ const SHORT_SUM: usize = 2048;
 const PARTS: usize = 8;
 
 impl Lowerer {
-    pub(super) fn fused(&mut self, scope: &mut Scope, nodes: &[&Node]) {
-        let graph = scope.graph;
-        let mut formula = Formula::new(graph.ty(nodes[0].args[0]).shape.clone());
-        let mut terms = FxHashMap::default();
-        for node in nodes {
-            let (result, dtype) = (node.result(), graph.ty(node.result()).dtype);
-            let arg =
-                |arg| terms.get(arg).copied().unwrap_or_else(|| formula.read(scope.view(*arg)));
-            let args: SmallVec<[Term; 3]> = node.args.iter().map(arg).collect();
-            if node.op.can_fail(dtype) {
-                self.push(Step::Check(Check::non_zero(
-                    node,
-                    scope.view(node.args[1]),
-                    Error::division_by_zero(),
-                )));
-            }
-            let target = scope.escapes[result.index()].then(|| self.home(scope, result));
-            match (&node.op, target) {
-                (Op::Reduce(reduction, _), Some(target)) => {
-                    formula.reduce(*reduction, args[0], &target)
-                }
-                (Op::Reduce(..), None) => {}
-                (op, target) => {
-                    let term = formula.apply(op.clone(), &args, dtype);
-                    terms.insert(result, term);
-                    target.iter().for_each(|target| formula.write(term, target));
-                }
-            }
-        }
-        self.map(formula);
-    }
-
     /// Emits a formula's kernel, with the steps that start and finish its reductions.
-    pub(super) fn map(&mut self, mut formula: Formula) {
-        let (shape, cost) = (formula.shape.clone(), formula.cost());
+    pub(super) fn kernel(&mut self, mut formula: Formula) {
+        let (shape, cost) = (formula.shape.clone(), cost(&formula));
         let reductions = std::mem::take(&mut formula.reductions);
         let first = shape.iter().position(|&extent| extent != 1).unwrap_or(0);
         let crosses = |target: &View| target.shape.get(first) != shape.get(first);
@@ -63,7 +29,7 @@ impl Lowerer {
             .next()
             .map(|_| if cost >= kernel::PARALLEL_COST && compact { PARTS } else { 1 });
 
-        let mut finishes = Vec::new();
+        let (mut sums, mut finishes) = (Vec::new(), Vec::new());
         for (reduction, term, target) in reductions {
             let long = shape.elements() > SHORT_SUM * target.shape.elements();
             let wide = long && reduction == Reduction::Sum && target.dtype == DType::F32;
@@ -79,10 +45,11 @@ impl Lowerer {
             } else {
                 self.fill(reduction.identity(dtype), &total);
             }
-            formula.accumulate(reduction, term, &total, part_stride);
+            sums.push(Sum { reduction, term, view: formula.views.len(), part_stride });
+            formula.views.push(total.broadcast(&shape));
         }
-        if formula.has_effect() {
-            self.push(Step::Map(Box::new(compile(formula, parts, cost))));
+        if shape.elements() > 0 && !(formula.writes.is_empty() && sums.is_empty()) {
+            self.push(Step::Map(Box::new(compile(formula, &sums, parts, cost))));
         }
         for (reduction, mut all, target) in finishes {
             if all.shape[0] > 1 {

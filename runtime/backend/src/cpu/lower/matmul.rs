@@ -2,10 +2,9 @@
 
 use tracewright_graph::{Binary, Node, Op, Reduction, Scalar, Shape, Type};
 
-use super::formula::Formula;
-use super::{Lowerer, Scope};
+use super::Lowerer;
 use crate::cpu::kernel::{Matmul, Method, Step, lanes, panel_width};
-use crate::cpu::view::View;
+use crate::lower::{Formula, Lower, Scope, View};
 
 /// With this few rows, packing a transposed right side would cost more than the product.
 const FEW_ROWS: usize = 3;
@@ -20,9 +19,7 @@ const MANY_ROWS: usize = 192;
 const CACHED_BYTES: usize = 16 << 10;
 
 impl Lowerer {
-    /// Writes `node`'s product, plus `addend`, to `target`. Those two may have another shape with
-    /// the same elements, and may be the same memory.
-    pub(super) fn matmul(
+    pub(super) fn product(
         &mut self,
         scope: &Scope,
         node: &Node,
@@ -130,15 +127,8 @@ impl Lowerer {
     /// An integer product, as the sum over `[.., m, k, n]` of elementwise ones.
     fn sum_of_products(&mut self, a: &View, b: &View, target: &View) {
         let rows = a.shape.len() - 2;
-        let with_axis = |view: &View, axis| {
-            view.reshape(&view.shape.inserted(axis, 1)).expect("an axis of one")
-        };
-        let shape = target.shape.inserted(rows + 1, a.shape[rows + 1]);
-        let mut formula = Formula::new(shape.clone());
-        let factors = [with_axis(a, rows + 2), with_axis(b, rows)]
-            .map(|x| formula.read(&x.broadcast(&shape)));
-        let product = formula.apply(Op::Binary(Binary::Mul), &factors, a.dtype);
-        formula.reduce(Reduction::Sum, product, &with_axis(target, rows + 1));
+        let (mut formula, product) = Formula::products(Op::Binary(Binary::Mul), a, b, a.dtype);
+        formula.reduce(Reduction::Sum, product, &target.with_axis(rows + 1));
         self.map(formula);
     }
 }

@@ -8,7 +8,7 @@ use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
 use tracewright_graph::{DType, Error, Origin, Scalar, Type};
 
 use crate::cpu::kernel::{Helper, Tables};
-use crate::cpu::view::{Buffer, View, stored};
+use crate::lower::{Buffer, View, stored};
 
 /// One element. Every integer is held as an i64, and a bool as an i8 that is 0 or 1.
 pub(super) type Register = ir::Value;

@@ -10,7 +10,7 @@ use tracewright_graph::{Branch, Direction, Graph, Loop, Node, Op, Roles, Type};
 
 use super::code::{Code, Datum, MOST_ELEMENTS, Place, Register, register_type};
 use crate::cpu::kernel::{Helper, ZEROS};
-use crate::cpu::view::{Buffer, View, stored};
+use crate::lower::{Buffer, View, stored};
 
 /// The entries that a tape starts with, when its loop may exit at any step.
 const FIRST_CAPACITY: i64 = 16;

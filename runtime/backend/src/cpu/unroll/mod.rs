@@ -21,7 +21,7 @@ use tracewright_graph::{Graph, Loop, Node};
 
 use self::code::{Code, Datum};
 use super::kernel::Native;
-use super::view::View;
+use crate::lower::View;
 
 /// A function with fewer nodes than this is not worth compiling.
 const FEWEST_NODES: usize = 12;

@@ -6,8 +6,8 @@ use tracewright_graph::{DType, Error, Graph, Node, Op, Shape, Type};
 
 use super::code::{Code, Datum, MOST_ELEMENTS, Place, Register, numbering, offsets};
 use crate::cpu::kernel::Helper;
-use crate::cpu::view::{View, stored};
 use crate::fuse::{is_alias, roots};
+use crate::lower::{View, stored};
 
 impl Code<'_> {
     /// The outputs of `graph`.

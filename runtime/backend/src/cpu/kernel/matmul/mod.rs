@@ -16,7 +16,7 @@ use self::part::{Part, Typed};
 use super::memory::for_each_index;
 use super::tile::Strip;
 use super::{Addresses, pool};
-use crate::cpu::view::View;
+use crate::lower::View;
 
 /// The vector registers' size in bytes, and their number.
 fn registers() -> (usize, usize) {

@@ -5,11 +5,11 @@ use tracewright_graph::{DType, Op, Shape, Type};
 
 /// A piece of memory whose address is looked up when the plan runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Buffer(pub usize);
+pub(crate) struct Buffer(pub usize);
 
 /// A tensor in a buffer. The offset and strides count bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct View {
+pub(crate) struct View {
     pub buffer: Buffer,
     pub offset: isize,
     pub dtype: DType,
@@ -19,7 +19,7 @@ pub(super) struct View {
 }
 
 /// How a value of this type is stored: a tape as the i64 handle to its entries.
-pub(super) fn stored(ty: &Type) -> Type {
+pub(crate) fn stored(ty: &Type) -> Type {
     if ty.is_tape() { Type::scalar(DType::I64) } else { ty.clone() }
 }
 
@@ -92,6 +92,21 @@ impl View {
         Self { shape, strides: axes.iter().map(|&axis| self.strides[axis]).collect(), ..*self }
     }
 
+    /// Each element once: with extent 1 on the axes along which it repeats.
+    #[cfg(feature = "gpu")]
+    pub fn distinct(&self) -> Self {
+        let extent =
+            |(&extent, &stride): (&usize, _)| if stride == 0 { extent.min(1) } else { extent };
+        self.broadcast(&self.shape.iter().zip(&self.strides).map(extent).collect())
+    }
+
+    /// With a new axis of extent 1 before `axis`.
+    pub fn with_axis(&self, axis: usize) -> Self {
+        let mut view = Self { shape: self.shape.inserted(axis, 1), ..self.clone() };
+        view.strides.insert(axis, 0);
+        view
+    }
+
     /// Swaps the last two axes.
     pub fn t(&self) -> Self {
         let (mut view, last) = (self.clone(), self.shape.len() - 1);
@@ -142,7 +157,7 @@ impl View {
 }
 
 /// Views of one shape, with as few axes as all of them allow, and at least one.
-pub(super) fn collapse<V: AsMut<[View]>>(mut all: V) -> V {
+pub(crate) fn collapse<V: AsMut<[View]>>(mut all: V) -> V {
     let views = all.as_mut();
     let old = views[0].shape.clone();
     // Each new axis: its extent, and the innermost old axis in it.

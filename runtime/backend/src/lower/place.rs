@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use tracewright_graph::{Branch, Graph, Node, Op, Type, Value};
 
-use crate::cpu::view::View;
+use super::View;
 use crate::fuse::{Unit, Work, is_alias, roots};
 
 #[derive(Clone)]
@@ -19,7 +19,7 @@ struct Wish {
     changed_at: Option<usize>,
 }
 
-pub(super) struct Placement {
+pub(crate) struct Placement {
     roots: Vec<Value>,
     /// For each value that is no view, the positions of the unit that makes it, and of the last
     /// unit that reads it or a view of it.

@@ -1,0 +1,129 @@
+//! Gathers the nodes that a GPU can run without the host into as few calls as can be.
+//!
+//! ```text
+//! a = f(x)                         a, c = call { f(x), h(x) }
+//! b = while_with_tape(a)     →     b = while_with_tape(a), with its body outlined too
+//! c = h(x)                         d = call { g(b, c) }
+//! d = g(b, c)
+//! ```
+//!
+//! The plain lowering then runs the graph, and hands each call to a program.
+
+use std::sync::Arc;
+
+use tracewright_graph::{
+    Branch, Builder, Call, Error, Graph, Loop, Node, Op, RegionKind, Rule, Value, Var,
+};
+
+use super::limits::Limits;
+use super::lower::Way;
+use crate::fuse::roots;
+
+pub(super) fn outline(graph: &Graph, limits: &Limits) -> Result<Graph, Error> {
+    // Even phases run on the GPU, and odd ones on the host. Each node is in the first that it can be.
+    let (roots, mut phases) = (roots(graph, Op::is_view), vec![0; graph.value_count()]);
+    let mut members: Vec<Vec<&Node>> = Vec::new();
+    let mut is_wanted_later = vec![false; graph.value_count()];
+    for node in graph.nodes().iter().filter(|node| !is_free(&node.op)) {
+        let sources = || node.args.iter().map(|arg| roots[arg.index()].index());
+        let ready: usize = sources().map(|source| phases[source]).max().unwrap_or(0);
+        let phase = if Way::of(graph, node, limits) == Way::Hosted {
+            ready | 1
+        } else {
+            ready.next_multiple_of(2)
+        };
+        sources().for_each(|source| is_wanted_later[source] |= phases[source] < phase);
+        node.results().for_each(|result| phases[result.index()] = phase);
+        members.resize(members.len().max(phase + 1), Vec::new());
+        members[phase].push(node);
+    }
+    graph.outputs().iter().for_each(|output| is_wanted_later[roots[output.index()].index()] = true);
+
+    let mut copy =
+        Copy { graph, builder: Builder::default(), vars: vec![None; graph.value_count()] };
+    copy.builder.open(RegionKind::Plain);
+    for &input in graph.inputs() {
+        copy.vars[input.index()] = Some(copy.builder.input(graph.ty(input).clone()));
+    }
+    for (phase, nodes) in members.iter().enumerate().filter(|(_, nodes)| !nodes.is_empty()) {
+        if phase % 2 == 1 {
+            nodes
+                .iter()
+                .try_for_each(|node| copy.node(node, with_outlined_bodies(&node.op, limits)?))?;
+            continue;
+        }
+        copy.builder.open(RegionKind::Plain);
+        nodes.iter().try_for_each(|node| copy.node(node, node.op.clone()))?;
+        let made: Vec<_> = nodes
+            .iter()
+            .flat_map(|node| node.results())
+            .filter(|value| is_wanted_later[value.index()])
+            .collect();
+        let outputs = copy.all(&made)?;
+        let body = copy.builder.close(&outputs)?;
+        copy.builder.set_origin(Default::default());
+        let call = Op::Call(Arc::new(Call { body: body.graph, rule: Rule::Recompute }));
+        let results = copy.builder.apply(call, &body.captures)?;
+        copy.bind(made, results);
+    }
+    let outputs = copy.all(graph.outputs())?;
+    Ok(copy.builder.close(&outputs)?.graph)
+}
+
+/// Whether a node takes no memory, and so is made again wherever it is read.
+fn is_free(op: &Op) -> bool {
+    op.is_view() || matches!(op, Op::Full(..) | Op::Iota(_))
+}
+
+fn with_outlined_bodies(op: &Op, limits: &Limits) -> Result<Op, Error> {
+    Ok(match op {
+        Op::Loop(repeat) => {
+            Op::Loop(Arc::new(Loop { body: outline(&repeat.body, limits)?, ..**repeat }))
+        }
+        Op::Branch(branch) => {
+            let [then, otherwise] = branch.arms.each_ref().map(|arm| outline(arm, limits));
+            Op::Branch(Arc::new(Branch { arms: [then?, otherwise?] }))
+        }
+        op => op.clone(),
+    })
+}
+
+struct Copy<'g> {
+    graph: &'g Graph,
+    builder: Builder,
+    vars: Vec<Option<Var>>,
+}
+
+impl Copy<'_> {
+    fn node(&mut self, node: &Node, op: Op) -> Result<(), Error> {
+        let args = self.all(&node.args)?;
+        self.builder.set_origin(node.origin.clone());
+        let results = self.builder.apply(op, &args)?;
+        self.bind(node.results(), results);
+        Ok(())
+    }
+
+    fn bind(
+        &mut self,
+        values: impl IntoIterator<Item = Value>,
+        vars: impl IntoIterator<Item = Var>,
+    ) {
+        values.into_iter().zip(vars).for_each(|(value, var)| self.vars[value.index()] = Some(var));
+    }
+
+    fn all(&self, values: &[Value]) -> Result<Vec<Var>, Error> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn get(&self, value: Value) -> Result<Var, Error> {
+        let free = |value: Value| self.graph.producer(value).filter(|node| is_free(&node.op));
+        let chain: Vec<_> =
+            std::iter::successors(free(value), |node| free(*node.args.first()?)).collect();
+        let root = chain.last().map_or(Some(value), |node| node.args.first().copied());
+        let mut var = root.and_then(|root| self.vars[root.index()]);
+        for node in chain.iter().rev() {
+            var = Some(self.builder.apply(node.op.clone(), var.as_slice())?[0]);
+        }
+        Ok(var.expect("made in this phase or an earlier one"))
+    }
+}
