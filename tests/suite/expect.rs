@@ -3,13 +3,13 @@
 use tracewright::prelude::*;
 use tracewright::{Error, ErrorKind};
 
-/// Runs `test` with models compiled, and again with them evaluated as traced. With a GPU's feature
-/// on, it runs once more there.
+/// Runs `test` with models compiled, and again with them evaluated as traced. On a GPU that would
+/// take a launch or more for each operation of each step, and is left to the op table.
 pub fn on_both_paths(test: impl Fn()) {
     test();
-    tracewright::__private::plainly(&test);
-    #[cfg(any(feature = "cuda", feature = "wgpu"))]
-    crate::gpu::gpu().run(test);
+    if Device::current() == Device::cpu() {
+        tracewright::__private::plainly(test);
+    }
 }
 
 /// An f64 tensor of this shape whose elements are distinct, and differ with `salt`.

@@ -134,8 +134,9 @@ fn compile(model: TypeId, signature: &Signature, slots: &[Slot], traced: Traced)
 /// Where a model runs: with its arguments, which must be on one device.
 #[track_caller]
 fn place(signature: &Signature, slots: &[Slot]) -> Place {
-    let mut placed = Vec::new();
-    for (name, slot) in signature.parameters.iter().zip(slots) {
+    let (mut placed, names) =
+        (Vec::new(), signature.parameters.iter().chain(std::iter::repeat(&"_")));
+    for (name, slot) in names.zip(slots) {
         for entry in entries::within(slot.tree(), Reach::All) {
             let dot = if entry.path.is_empty() { "" } else { "." };
             let held = entry.dtype().unwrap_or(DType::F32);

@@ -42,7 +42,11 @@ fn large_programs_agree_with_the_cpu() {
 
 /// Numbers of every size but the subnormal ones, which a GPU may take for zero.
 fn awkward(dtype: DType) -> Vec<f64> {
-    let large = if dtype == DType::F64 { [700.0, 1e19, 1e300] } else { [88.0, 3e9, 3e38] };
+    let large = if dtype == DType::F64 {
+        [700.0, 1e8 + 0.25, 1e19, 1e300]
+    } else {
+        [88.0, 4000.25, 3e9, 3e38]
+    };
     let sizes = [
         0.0, 1e-30, 1e-9, 3e-4, 0.1, 0.3, 0.5, 0.75, 0.9999, 1.0, 1.001, 1.5, 2.0, 2.5, 3.0, 5.3,
         7.0, 21.0, 255.0, 300.5,

@@ -25,12 +25,17 @@ pub(super) fn polygamma(order: f64, x: f64) -> f64 {
     }
     let (n, offset) = (order as i32, x - ROOT.0);
     if n == 0 && offset.abs() < 0.01 {
-        // The terms of `zeta` cancel here, and those of the Taylor series do not.
-        let slope = (2..10).rev().fold(0.0, |sum, s| zeta(s, ROOT.0) - offset * sum);
-        return ROOT.1 + offset * slope;
+        let (_, at_root, slopes) = digamma_near_root();
+        return at_root + offset * slopes.iter().rev().fold(0.0, |sum, slope| slope - offset * sum);
     }
     let factorial: f64 = (1..=n).map(f64::from).product();
     parity(n + 1) * factorial * if x < 0.0 { reflected(n + 1, x) } else { zeta(n + 1, x) }
+}
+
+/// Digamma's root `r`, its value there, and `c` such that it then grows by `Σ cₖ (r - x)ᵏ (x - r)`.
+/// Within 0.01 of the root the terms of the usual sum cancel, and these do not.
+pub fn digamma_near_root() -> (f64, f64, [f64; 8]) {
+    (ROOT.0, ROOT.1, std::array::from_fn(|k| zeta(k as i32 + 2, ROOT.0)))
 }
 
 fn parity(n: i32) -> f64 {

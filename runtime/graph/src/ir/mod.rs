@@ -15,7 +15,7 @@ mod verify;
 
 pub use control::{Branch, Call, Direction, Loop, Roles, Rule, Span};
 pub use elementwise::{Binary, Compare, Unary, mix};
-pub use gamma::{BERNOULLI, MAX_POLYGAMMA_ORDER};
+pub use gamma::{BERNOULLI, MAX_POLYGAMMA_ORDER, digamma_near_root};
 pub use graph::{Graph, Node, Value};
 pub use op::{Op, Order, Product, Reduction, Sliding, Triangle, Update};
 pub use scalar::Scalar;

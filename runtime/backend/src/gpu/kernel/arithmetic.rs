@@ -43,14 +43,20 @@ pub(super) fn unary(op: Unary, x: Reg) -> Reg {
         Unary::Sign => binary(Binary::Sub, x.gt(0).cast(x.kind), x.lt(0).cast(x.kind)),
         Unary::Neg if !x.kind.is_float() => binary(Binary::Sub, zero, x),
         Unary::Abs if !x.kind.is_float() => x.lt(0).select(unary(Unary::Neg, x), x),
+        // Mesa's own `trunc` leaves an f64 past 2²⁴ as it is.
+        Unary::Trunc => unary(Unary::Floor, x.abs()).with_sign(x),
+        Unary::Ceil => -unary(Unary::Floor, -x),
         Unary::Round => {
-            let whole = unary(Unary::Trunc, x.abs());
+            let whole = unary(Unary::Floor, x.abs());
             ((x.abs() - whole).lt(0.5) | x.is_nan()).select(whole, whole + 1.0).with_sign(x)
         }
         Unary::Sigmoid => 1.0 / (1.0 + unary(Unary::Exp, -x)),
         Unary::LnGamma => gamma::ln_gamma(x.widest()).cast(x.kind),
         _ => {
-            let portable = (!x.code.limits.is_cuda).then(|| math::function(op, x)).flatten();
+            // CubeCL writes `ln_1p` as the logarithm of a sum, even for CUDA.
+            let portable = (!x.code.limits.is_cuda || op == Unary::Ln1p)
+                .then(|| math::function(op, x))
+                .flatten();
             portable.or_else(|| x.native(op)).expect("CubeCL has all the others")
         }
     }

@@ -293,11 +293,16 @@ impl<'c> Reg<'c> {
     /// The device's own conversion. That of a float to an integer must be in range.
     pub fn cast(self, kind: Kind) -> Self {
         let (code, ty) = (self.code, self.code.ty(kind));
+        let convert = |x: Self| code.emit(kind, |ctx| CastOp::new(ctx, ty, x.value));
         match (self.kind, kind) {
             (from, to) if from == to => self,
             (Kind::Bool, _) => self.select(code.index(1), 0).cast(kind),
             (_, Kind::Bool) => !self.eq(0),
-            _ => code.emit(kind, |ctx| CastOp::new(ctx, ty, self.value)),
+            // Mesa does a comparison with a widened integer in 32 bits, and gets some wrong.
+            (Kind::I32 | Kind::U32, Kind::I64) if !code.limits.is_cuda => {
+                convert(self) | convert(code.zero())
+            }
+            _ => convert(self),
         }
     }
 
@@ -344,8 +349,8 @@ impl<'c> Reg<'c> {
             };
         }
         table! {
-            Neg FNegOp, Abs FAbsOp, Floor FloorOp, Ceil CeilOp, Trunc TruncOp, Sqrt SqrtOp,
-            Exp ExpOp, ExpM1 Expm1Op, Ln LogOp, Ln1p Log1pOp, Erf ErfOp,
+            Neg FNegOp, Abs FAbsOp, Floor FloorOp, Sqrt SqrtOp,
+            Exp ExpOp, ExpM1 Expm1Op, Ln LogOp, Erf ErfOp,
             Sin SinOp, Cos CosOp, Tan TanOp, Asin ArcSinOp, Acos ArcCosOp, Atan ArcTanOp,
             Sinh SinhOp, Cosh CoshOp, Tanh TanhOp, Asinh ArcSinhOp, Acosh ArcCoshOp, Atanh ArcTanhOp,
         }

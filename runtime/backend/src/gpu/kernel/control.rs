@@ -15,6 +15,7 @@ impl<'c> Frame<'c> {
             (Job::Map(map), _, Some(length)) => {
                 self.each_below(block, length, |i| _ = self.point(task, map, &[i]))
             }
+            (&Job::Check(bound), ..) => self.check(task, bound, block),
             (Job::Tiles(tiles), ..) => self.tile(task, tiles, block),
             _ => self.each(block, &task.points(), |index| self.element(task, &index)),
         };
@@ -27,7 +28,7 @@ impl<'c> Frame<'c> {
     fn element(&self, task: &Task, index: &[Reg<'c>]) {
         match task.job {
             Job::Map(ref map) => _ = self.point(task, map, index),
-            Job::Tiles(_) => unreachable!("a cube's threads make a tile together"),
+            Job::Tiles(_) | Job::Check(_) => unreachable!("these are done a block at a time"),
             Job::Finish(product) => self.finish(task, product, index),
             Job::Gather(axis) => {
                 self.store(&task.writes[0], index, self.look_up(&task.reads, axis, index))
@@ -36,7 +37,6 @@ impl<'c> Frame<'c> {
             Job::SortedScatter(axis, update) => self.scatter_run(task, axis, update, index),
             Job::Merge(ref pass) => self.merge(task, pass, index),
             Job::Overlap(axis, sliding) => self.overlap(task, axis, sliding, index),
-            Job::Check(bound) => self.check(task, bound, index),
         }
     }
 

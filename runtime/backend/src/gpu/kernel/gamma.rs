@@ -2,7 +2,7 @@
 
 use std::f64::consts::{PI, TAU};
 
-use tracewright_graph::{BERNOULLI, Binary, MAX_POLYGAMMA_ORDER, Unary};
+use tracewright_graph::{BERNOULLI, Binary, MAX_POLYGAMMA_ORDER, Unary, digamma_near_root};
 
 use super::arithmetic::{binary, unary};
 use super::code::{Operand, Reg};
@@ -33,7 +33,7 @@ pub(super) fn ln_gamma(x: Reg) -> Reg {
     x.is_nan().select(x, is_pole.select(f64::INFINITY.beside(x), result))
 }
 
-/// As the IR's scalar definition, less its series around the root of digamma.
+/// As the IR's scalar definition.
 pub(super) fn polygamma<'c>(order: Reg<'c>, x: Reg<'c>) -> Reg<'c> {
     let (code, one) = (x.code, 1.0.beside(x));
     let is_whole = |x: Reg<'c>| unary(Unary::Floor, x).eq(x);
@@ -52,7 +52,12 @@ pub(super) fn polygamma<'c>(order: Reg<'c>, x: Reg<'c>) -> Reg<'c> {
         let (above, below) = (x - unary(Unary::Floor, x), unary(Unary::Ceil, x) - x);
         sum.set(zeta(s, above) + parity * zeta(s, below.abs()) - parity * sum.get());
     });
-    nan_if(!is_valid | x.is_nan(), parity * factorial.get() * sum.get())
+    let (root, at_root, slopes) = digamma_near_root();
+    let slope = slopes.iter().rev().fold(0.0.beside(x), |sum, &slope| slope - (x - root) * sum);
+    let is_near_root = s.eq(1.0) & (x - root).abs().lt(0.01);
+    let result =
+        is_near_root.select(at_root + (x - root) * slope, parity * factorial.get() * sum.get());
+    nan_if(!is_valid | x.is_nan(), result)
 }
 
 /// Hurwitz's `Σ (x + k)⁻ˢ` for `x ≥ 0`, or minus digamma for `s = 1`.

@@ -112,14 +112,24 @@ impl<'c> Frame<'c> {
         self.store(&task.writes[0], index, sum.get());
     }
 
-    /// Reports an element that is not below `bound`, or that is zero if there is no bound.
-    pub fn check(&self, task: &Task, bound: Option<u64>, index: &[Reg<'c>]) {
-        let value = self.load(&task.reads[0], index).cast(Kind::I64);
-        let fails = match bound {
-            Some(bound) => !value.cast(Kind::U64).lt(self.code.int(bound as i64, Kind::U64)),
-            None => value.eq(0),
+    /// Reports the first element of a block that is not below `bound`, or is zero if there is none.
+    pub fn check(&self, task: &Task, bound: Option<u64>, block: Reg<'c>) {
+        let (code, view) = (self.code, &task.reads[0]);
+        let value =
+            |flat: Reg<'c>| self.load(view, &self.unravel(flat, &view.shape)).cast(Kind::I64);
+        let fails = |flat: Reg<'c>| match bound {
+            Some(bound) => !value(flat).cast(Kind::U64).lt(code.int(bound as i64, Kind::U64)),
+            None => value(flat).eq(0),
         };
-        self.code.when(fails, || self.report(&task.writes, value));
+        self.each_below(block, code.index(view.shape.elements()), |flat| {
+            code.when(fails(flat), || {
+                let is_first = code.variable(code.int(1, Kind::Bool));
+                code.range(block * self.threads, flat, 1, |other| {
+                    is_first.set(is_first.get() & !fails(other))
+                });
+                code.when(is_first.get(), || self.report(&task.writes, value(flat)));
+            });
+        });
     }
 
     /// Puts `value` in a fault's record, and where that is in the flag, unless the flag is set.

@@ -14,6 +14,7 @@ mod map;
 mod math;
 mod matmul;
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ pub(super) use self::code::UNROLLED;
 use self::frame::{Frame, Place};
 use super::limits::{Kind, Limits};
 use super::step::Step;
-use super::task::Crew;
+use super::task::{Crew, Job};
 use crate::lower::{Buffer, View};
 
 /// What one of a kernel's buffers is.
@@ -83,7 +84,6 @@ impl Kernel {
     pub fn settings(&self) -> KernelSettings {
         let threads = Dim3::new_1d(self.description.threads as u32);
         KernelSettings::new(threads, ExecutionMode::Unchecked, AddressType::U32)
-            .kernel_name("fused")
     }
 }
 
@@ -101,7 +101,10 @@ impl KernelMetadata for Kernel {
 
 impl CubeKernel for Kernel {
     fn define(&self) -> KernelDefinition {
-        let (description, mut builder) = (&*self.description, KernelBuilder::new(self.settings()));
+        let (description, mut builder) = (
+            &*self.description,
+            KernelBuilder::new(self.settings().kernel_name(self.description.name())),
+        );
         for &dtype in &description.bindings {
             let element = description.limits.storage(dtype).element().to_type(builder.ctx_mut());
             builder.buffer(element);
@@ -113,6 +116,25 @@ impl CubeKernel for Kernel {
 }
 
 impl Description {
+    /// What a profiler calls the kernel: the kinds of step in it.
+    fn name(&self) -> String {
+        let kind = |step: &Step| match step {
+            Step::Task(task) => match &task.job {
+                Job::Map(map) if map.totals.is_empty() => "map",
+                Job::Map(_) => "reduce",
+                Job::Tiles(_) | Job::Finish(_) => "matmul",
+                Job::Gather(_) => "gather",
+                Job::Scatter(..) | Job::SortedScatter(..) => "scatter",
+                Job::Merge(_) => "sort",
+                Job::Overlap(..) => "overlap",
+                Job::Check(_) => "check",
+            },
+            _ => "team",
+        };
+        let kinds: BTreeSet<_> = self.steps.iter().map(kind).collect();
+        kinds.into_iter().fold("tracewright".into(), |name, kind| name + "_" + kind)
+    }
+
     fn write<'c>(&self, code: &'c Code<'c>) {
         let (frame, mut numbers) = (Frame::new(code, self.threads), 0..self.numbers);
         let mut number = || code.number(numbers.next().expect("as many as the launch has"));
@@ -168,8 +190,8 @@ impl Description {
     }
 
     /// The bindings that `step` writes to.
-    fn written(&self, step: &Step) -> std::collections::BTreeSet<usize> {
-        let mut written = std::collections::BTreeSet::new();
+    fn written(&self, step: &Step) -> BTreeSet<usize> {
+        let mut written = BTreeSet::new();
         step.clone().visit(&mut |view, access| {
             if let (Slot::Stored(binding), true) = (self.slots[view.buffer.0], access.writes()) {
                 written.insert(binding);

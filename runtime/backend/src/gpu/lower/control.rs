@@ -77,72 +77,87 @@ impl Lowerer {
     ) {
         let (mut args, targets) =
             (repeat.ins(args.iter().cloned()), repeat.outs(targets.iter().cloned()));
-        self.start_loop(graph, node, repeat, &args, &targets);
-        let count = match fixed_count(graph, node, repeat) {
-            Some(count) => {
-                self.fill(Scalar::Int(count as i64), &targets.control);
-                Count::Fixed(count)
-            }
-            None => {
-                let (span, origin) = (repeat.span, node.origin.clone());
-                let most = span.length.unwrap_or(i64::MAX as usize);
-                if constant_count(graph, node).is_none_or(|count| count > most) {
-                    let error = move |count| {
-                        span.steps(count).expect_err("it failed the check").at(&origin)
-                    };
-                    self.require(&args.control, Some(most as u64 + 1), Box::new(error));
-                }
-                Count::Read(args.control.clone(), most)
-            }
-        };
-        if count.most() == 0 && matches!(count, Count::Fixed(_)) {
-            return;
-        }
-        let way = Way::of(graph, node, &self.table.limits);
+        let (count, way) = (
+            self.count(graph, node, repeat, &args.control),
+            Way::of(graph, node, &self.table.limits),
+        );
         let is_in_team = !matches!(self.crew(), Crew::Grid);
         if is_in_team || way == Way::Launched {
-            let step = self.steps(repeat, count, args, targets, is_in_team);
-            return self.push(Step::Loop(Box::new(step)));
+            self.start_loop(graph, node, repeat, &args, &targets);
+            return self.in_turn(repeat, count, args, targets, is_in_team);
         }
         // A cube reads a weight at every step, and best does so row by row.
         for constant in &mut args.constants {
-            if constant.shape.len() > 1
-                && !constant.is_unit(constant.shape.len() - 1)
-                && constant.distinct() == *constant
-            {
+            let is_transposed =
+                constant.shape.len() > 1 && !constant.is_unit(constant.shape.len() - 1);
+            if is_transposed && constant.distinct() == *constant {
                 *constant = self.copied(constant);
             }
         }
-        let spread = match way {
-            Way::Spread => self.steps(repeat, count, args, targets, true),
-            _ => Repeat::over(
-                1,
-                Vec::new(),
-                self.nested(true, |this| this.resident(repeat, count, args, targets)),
-            ),
-        };
-        self.team(spread);
+        if way == Way::Spread {
+            self.fill(Scalar::Int(count.most() as i64), &targets.control);
+            self.start_loop(graph, node, repeat, &args, &targets);
+            let spread = self.steps(repeat, count, args, targets, true);
+            return self.team(spread);
+        }
+        // The cube keeps the small carries in its shared memory, and starts those itself.
+        let limits = self.table.limits;
+        let is_near = |carry: &View| layout::is_near(carry.dtype, carry.shape.elements(), &limits);
+        let pairs = || args.carries.iter().zip(&targets.carries);
+        let far = pairs().map(|(start, target)| if is_near(target) { target } else { start });
+        self.start_loop(
+            graph,
+            node,
+            repeat,
+            &Roles { carries: far.cloned().collect(), ..args.clone() },
+            &targets,
+        );
+        let body = self.nested(true, |this| {
+            let carry = |(start, target): (&View, &View)| {
+                if is_near(target) { this.copied(start) } else { target.clone() }
+            };
+            let inner = Roles { carries: pairs().map(carry).collect(), ..targets.clone() };
+            this.in_turn(repeat, count, args.clone(), inner.clone(), true);
+            inner
+                .carries
+                .iter()
+                .zip(&targets.carries)
+                .for_each(|(carry, target)| this.copy(carry, target));
+        });
+        self.team(Repeat::over(1, Vec::new(), body));
     }
 
-    /// A loop for one cube, which keeps the small carries near for as long as it runs.
-    fn resident(&mut self, repeat: &Loop, count: Count, args: Roles<View>, targets: Roles<View>) {
-        let near = |carry: &View| {
-            if layout::is_near(carry.dtype, carry.shape.elements(), &self.table.limits) {
-                self.copied(carry)
-            } else {
-                carry.clone()
-            }
-        };
-        let carries: Vec<View> = targets.carries.iter().map(near).collect();
-        let step = self.steps(
-            repeat,
-            count,
-            args,
-            Roles { carries: carries.clone(), ..targets.clone() },
-            true,
-        );
-        self.push(Step::Loop(Box::new(step)));
-        carries.iter().zip(&targets.carries).for_each(|(carry, target)| self.copy(carry, target));
+    /// A loop's count, which is checked if it comes from data.
+    fn count(&mut self, graph: &Graph, node: &Node, repeat: &Loop, count: &View) -> Count {
+        if let Some(count) = fixed_count(graph, node, repeat) {
+            return Count::Fixed(count);
+        }
+        let (span, origin) = (repeat.span, node.origin.clone());
+        let most = span.length.unwrap_or(i64::MAX as usize);
+        if constant_count(graph, node).is_none_or(|count| count > most) {
+            let error =
+                move |count| span.steps(count).expect_err("it failed the check").at(&origin);
+            self.require(count, Some(most as u64 + 1), Box::new(error));
+        }
+        Count::Read(count.clone(), most)
+    }
+
+    /// A loop whose steps run one after another, on carries that are already in `targets`.
+    fn in_turn(
+        &mut self,
+        repeat: &Loop,
+        count: Count,
+        args: Roles<View>,
+        targets: Roles<View>,
+        is_in_team: bool,
+    ) {
+        if let Count::Fixed(count) = count {
+            self.fill(Scalar::Int(count as i64), &targets.control);
+        }
+        if !matches!(count, Count::Fixed(0)) {
+            let steps = self.steps(repeat, count, args, targets, is_in_team);
+            self.push(Step::Loop(Box::new(steps)));
+        }
     }
 
     fn steps(

@@ -13,7 +13,7 @@ use crate::lower::{Formula, Lower, View};
 const THIN: usize = 8;
 
 /// Up to this many multiplications, a map that shares its launch with others is faster.
-const SMALL: usize = 1 << 19;
+const SMALL: usize = 1 << 21;
 
 /// The fewest and the most terms in one part of a sum.
 const PART: std::ops::Range<usize> = 128..8192;
