@@ -4,6 +4,7 @@
 compare.py                                        every workload that the Rust side has
 compare.py lstm_small --set hidden=50 --rounds 5  one workload, at another size
 compare.py --peers jax,torch                      without building Burn
+compare.py --device cuda --peers jax,torch-compile --filling
 """
 
 import argparse
@@ -35,6 +36,20 @@ SKIPPED = {
     # It has neither second derivatives nor `vmap`.
     "burn": {"pinn", "per_example"},
 }
+# Sizes that keep a large GPU busy. A scalar recurrence has none.
+FILLING = {
+    "lstm_small": "batch=2048",
+    "lstm_large": "batch=512 features=512 hidden=1024",
+    "neural_ode": "batch=8192 hidden=64",
+    "pinn": "points=262144 hidden=64",
+    "per_example": "batch=8192",
+    "mlp_small": "batch=65536",
+    "mlp_wide": "batch=4096 widths=[4096,4096,4096,10]",
+    "transformer": "batch=16 length=512 width=512 heads=8 layers=4 vocab=8192",
+    "cnn": "batch=256 size=64 channels=[3,64,128]",
+    "gnn": "nodes=200000 edges=2000000 width=128",
+    "click_through": "batch=16384 width=64",
+}
 
 
 @dataclass
@@ -56,23 +71,24 @@ def output(command: list[str]) -> list[str]:
     return done.stdout.splitlines()
 
 
-def prepare(peer: str) -> list[str]:
+def prepare(peer: str, device: str) -> list[str]:
     """Builds a peer if it needs building, and returns the command that runs it."""
     if peer not in CARGO:
         return [sys.executable, str(Path(__file__).resolve().with_name("run.py")), peer]
-    lines = output(["cargo", *CARGO[peer], "--message-format=json-render-diagnostics"])
+    features = [] if device == "cpu" else ["--features", device]
+    lines = output(["cargo", *CARGO[peer], *features, "--message-format=json-render-diagnostics"])
     return [next(path for line in lines if (path := json.loads(line).get("executable")))]
 
 
-def check(commands: dict[str, list[str]], arguments: list[str]) -> None:
-    """Stops unless each Rust side reproduces JAX's losses and gradients."""
+def check(commands: dict[str, list[str]], jax: list[str], arguments: list[str]) -> float:
+    """Our largest relative error from JAX's loss and gradients. Stops if a Rust side is off."""
     with tempfile.TemporaryDirectory() as folder:
-        output([*prepare("jax"), *arguments, "--export", folder])
-        for peer in filter(CARGO.__contains__, commands):
-            lines = output([*commands[peer], *arguments, "--check", folder])
-            if errors := [json.loads(line)["relative_error"] for line in lines]:
-                worst = max(errors)
-                print(f"{peer} matches JAX; the largest relative error is {worst:.0e}", flush=True)
+        output([*jax, *arguments, "--export", folder])
+        errors = {
+            peer: output([*commands[peer], *arguments, "--check", folder])
+            for peer in filter(CARGO.__contains__, commands)
+        }
+    return float(json.loads(errors[US][0])["relative_error"])
 
 
 def duration(microseconds: float) -> str:
@@ -82,31 +98,40 @@ def duration(microseconds: float) -> str:
     return f"{value:.{(value < 10) + (value < 100)}f} {unit}"
 
 
-def table(title: str, columns: list[str], samples: dict[tuple[str, str], list[float]]) -> str:
-    """Median microseconds by workload and peer, then each peer's time over ours."""
+def table(
+    title: str,
+    columns: list[str],
+    samples: dict[tuple[str, str], list[float]],
+    errors: dict[str, float] | None = None,
+) -> str:
+    """Our error if it is given, median microseconds by peer, then each peer's time over ours."""
     rows: dict[str, dict[str, float]] = defaultdict(dict)
-    for (workload, peer), values in samples.items():
-        rows[workload][peer] = statistics.median(values)
+    for (case, peer), values in samples.items():
+        rows[case][peer] = statistics.median(values)
     lines = []
-    for workload, times in rows.items():
+    for case, times in rows.items():
         cells = [duration(times[peer]) if peer in times else "" for peer in columns]
         ours = times.pop(US)
         rivals = [times.get("jax"), min(times.values(), default=None)]
         ratios = ["" if time is None else f"{time / ours:.2f}x" for time in rivals]
-        lines.append([workload, *cells, *ratios])
-    headers = [title, *columns, "over JAX", "over fastest"]
+        lines.append([case, *([f"{errors[case]:.0e}"] if errors else []), *cells, *ratios])
+    headers = [title, *(["error"] if errors else []), *columns, "over JAX", "over fastest"]
     alignment = ["left"] + ["right"] * (len(headers) - 1)
-    return str(tabulate(lines, headers, tablefmt="pipe", colalign=alignment))
+    return str(tabulate(lines, headers, "pipe", colalign=alignment, disable_numparse=True))
 
 
-def report(timings: list[Timing], columns: list[str]) -> str:
+def report(timings: list[Timing], columns: list[str], errors: dict[str, float]) -> str:
     steps, first_calls = defaultdict(list), defaultdict(list)
     for timing in timings:
         steps[timing.workload, timing.peer].append(timing.step_us)
         first_calls[timing.workload, timing.peer].append(1e3 * timing.first_call_ms)
     versions = ", ".join(dict.fromkeys(f"{t.peer} {t.version}" for t in timings))
-    tables = [table("Step", columns, steps), table("First call", columns, first_calls)]
-    return "\n\n".join([*tables, f"A ratio is the peer's time over Tracewright's. {versions}."])
+    tables = [table("Step", columns, steps, errors), table("First call", columns, first_calls)]
+    legend = (
+        "The error is Tracewright's largest in the loss or a gradient, relative to JAX's. "
+        f"A ratio is the peer's time over Tracewright's. {versions}."
+    )
+    return "\n\n".join([*tables, legend])
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -116,7 +141,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--set", action="append", default=[], metavar="SIZE=VALUE")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda", "wgpu"], default="cpu")
+    parser.add_argument("--filling", action="store_true", help="add sizes that fill a GPU")
+    parser.add_argument("--built", metavar="PATH", help="the workloads benchmark, if it is built")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.5, help="per run; default: %(default)s")
     args = parser.parse_args()
@@ -130,22 +157,35 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
-    options = ["--device", args.device, "--seconds", str(args.seconds)]
-    options += [word for pair in args.set for word in ("--set", pair)]
-    commands = {US: prepare(US)}
-    workloads = output([*commands[US], *args.workloads, *options, "--list"])
-    commands |= {peer: prepare(peer) for peer in args.peers}
-    check(commands, [*workloads, *options])
+    # The Python peers have no wgpu, and are then on the CPU.
+    theirs = ["--device", "cpu" if args.device == "wgpu" else args.device]
+    ours = [args.built] if args.built else prepare(US, args.device)
+    commands = {US: [*ours, "--device", args.device]}
+    commands |= {peer: [*prepare(peer, "cpu"), *theirs] for peer in args.peers}
+
+    def arguments(workload: str, sizes: list[str]) -> list[str]:
+        pairs = [word for pair in [*sizes, *args.set] for word in ("--set", pair)]
+        return [workload, *pairs, "--seconds", str(args.seconds)]
+
+    workloads = output([*commands[US], *args.workloads, "--list"])
+    cases = {workload: arguments(workload, []) for workload in workloads}
+    for workload in filter(FILLING.__contains__, workloads if args.filling else []):
+        cases[f"{workload}, filling"] = arguments(workload, FILLING[workload].split())
+    jax = [*prepare("jax", "cpu"), *theirs]
+    errors = {case: check(commands, jax, cases[case]) for case in tqdm(cases, disable=None)}
 
     # Peers take turns, so that a busy spell slows them alike. Each run is a fresh process, so that
     # no first call profits from an earlier workload.
     runs = [
-        [*commands[peer], workload, *options]
-        for _, workload, peer in itertools.product(range(args.rounds), workloads, commands)
-        if workload not in SKIPPED.get(peer, ())
+        (case, [*commands[peer], *cases[case]])
+        for _, case, peer in itertools.product(range(args.rounds), cases, commands)
+        if cases[case][0] not in SKIPPED.get(peer, ())
     ]
-    timings = [Timing(**json.loads(output(run)[-1])) for run in tqdm(runs, disable=None)]
-    print(f"\n{report(timings, list(commands))}")
+    timings = [
+        Timing(**json.loads(output(run)[-1]) | {"workload": case})
+        for case, run in tqdm(runs, disable=None)
+    ]
+    print(report(timings, list(commands), errors))
 
 
 if __name__ == "__main__":

@@ -40,6 +40,8 @@ class Jax:
         import jax.numpy as jnp
 
         jax.config.update("jax_platforms", device)
+        # On a GPU the default is TF32.
+        jax.config.update("jax_default_matmul_precision", "highest")
         self.jax, self.jnp, self.version = jax, jnp, jax.__version__
         self.tanh, self.exp, self.log, self.stack = jnp.tanh, jnp.exp, jnp.log, jnp.stack
         self.relu, self.sigmoid, self.gelu = jax.nn.relu, jax.nn.sigmoid, jax.nn.gelu
@@ -122,6 +124,8 @@ class Torch:
     def __init__(self, device: str, compiled: bool = False) -> None:
         import torch
 
+        # cuDNN's convolutions and LSTMs use TF32 by default, unlike matrix products.
+        torch.backends.cudnn.allow_tf32 = False
         nn = torch.nn.functional
         self.torch, self.nn, self.version = torch, nn, torch.__version__
         self.device, self.compiled = device, compiled

@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--export", type=Path, metavar="DIR")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     chosen = {name: resized(name, args.set) for name in args.workloads}
     framework = FRAMEWORKS[args.peer](args.device)
     for name, sizes in chosen.items():

@@ -14,13 +14,15 @@ mod fuse;
 mod gpu;
 mod lower;
 mod plan;
+mod tape_limit;
 
 pub use array::{Array, Element};
 pub use burn::{apply, evaluate};
-pub use cpu::{Strategy, set_tape_limit};
+pub use cpu::Strategy;
 pub use device::{Device, Precision};
 #[cfg(feature = "gpu")]
 pub use gpu::Counts;
 #[cfg(feature = "cuda")]
 pub use gpu::Survey;
 pub use plan::{Access, Call, Plan};
+pub use tape_limit::set_tape_limit;

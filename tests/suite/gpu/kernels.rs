@@ -78,7 +78,7 @@ fn long_sorts_and_scatters_match_the_cpu_exactly() {
 fn factorisations_too_large_for_one_cube_match_the_cpu() {
     let a = Tensor::randn([100, 100]).cast(DType::F64);
     assert_as_on_the_cpu(&a, 1e-9, |a| {
-        (a.solve(&a.at((.., ..3)).sin()), (a.matmul(a.t()) + 1).cholesky())
+        (a.solve(a.at((.., ..3)).sin()), (a.matmul(a.t()) + 1).cholesky())
     });
 }
 

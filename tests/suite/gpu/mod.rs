@@ -28,12 +28,27 @@ fn the_tests_of_control_flow_and_known_values_pass_on_it() {
     // These need more steps or memory than a software driver allows.
     let skipped =
         ["a_loop_that_never_ends", "a_million_steps", "indexing_a_carry", "long_f32_sums"];
+    let skips = skipped.into_iter().chain(["ops::transforms"]).flat_map(|test| ["--skip", test]);
+    let arguments = modules.into_iter().chain(skips);
+    assert!(passed_with(("TRACEWRIGHT_DEVICE", &gpu().to_string()), arguments) > 100);
+}
+
+#[test]
+fn training_needs_no_f64_on_the_gpu() {
+    let tests = ["gpu::training::", "replays_see_new_batches", "layers_outside_a_model"];
+    assert_eq!(passed_with(("TRACEWRIGHT_TEST_WITHOUT_F64", "1"), tests), 3);
+}
+
+/// Runs some of these tests in a process that has an environment variable, and counts them.
+fn passed_with<'a>(
+    (name, value): (&str, &str),
+    arguments: impl IntoIterator<Item = &'a str>,
+) -> usize {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());
-    command.env("TRACEWRIGHT_DEVICE", gpu().to_string()).args(modules);
-    command.args(skipped.into_iter().chain(["ops::transforms"]).flat_map(|test| ["--skip", test]));
-    let report = command.output().unwrap();
+    let report = command.env(name, value).args(arguments).output().unwrap();
     let text = String::from_utf8_lossy(&report.stdout);
-    assert!(report.status.success() && text.matches("... ok").count() > 100, "{text}");
+    assert!(report.status.success(), "{text}");
+    text.matches("... ok").count()
 }
 
 /// What `f` asks of the GPU.

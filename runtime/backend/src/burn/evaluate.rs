@@ -8,7 +8,10 @@ use tracewright_graph::{
 };
 
 use super::{apply, check_memory, lower};
-use crate::{Array, Device};
+use crate::{Array, Device, tape_limit};
+
+/// About what an entry of a tape costs beside its elements.
+const ENTRY_BYTES: usize = 256;
 
 /// Runs `graph` on `inputs`, making new tensors on `device`.
 /// An error names the place where its operation was written.
@@ -206,7 +209,11 @@ impl Interpreter<'_> {
         types.sequences.iter().try_for_each(|ty| check_memory(ty))?;
         let entry_types = repeat.ins(body.inputs().iter().map(|&input| body.ty(input))).sequences;
         let mut written = vec![Vec::new(); types.sequences.len()];
+        let tapes = types.sequences.iter().filter(|ty| ty.is_tape());
+        let step_bytes =
+            tapes.map(|ty| ty.bytes().saturating_add(ENTRY_BYTES)).fold(0, usize::saturating_add);
         while taken < count {
+            tape_limit::check(step_bytes.saturating_mul(taken))?;
             let position = span.direction.position(taken, count);
             let entries = sequences
                 .iter()

@@ -9,6 +9,5 @@ mod plan;
 #[cfg(feature = "cranelift")]
 mod unroll;
 
-pub use kernel::set_tape_limit;
 pub use plan::Strategy;
 pub(crate) use plan::{Call, Plan};

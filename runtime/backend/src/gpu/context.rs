@@ -157,7 +157,9 @@ fn limits(device: Device, client: &Client) -> Result<Limits, Error> {
     }
     Ok(Limits {
         is_cuda: false,
-        has_f64: properties.supports_type(ElemType::Float(FloatKind::F64)),
+        // The variable lets a test on any GPU go the way that Metal's do.
+        has_f64: properties.supports_type(ElemType::Float(FloatKind::F64))
+            && std::env::var_os("TRACEWRIGHT_TEST_WITHOUT_F64").is_none(),
         bindings: Limits::CUDA.bindings.min(properties.hardware.max_bindings as usize),
         shared_bytes: Limits::CUDA.shared_bytes.min(properties.hardware.max_shared_memory_size),
         buffer_bytes,

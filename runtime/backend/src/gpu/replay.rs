@@ -146,9 +146,9 @@ impl Program {
             Some(recording) if recording.suits(&identities) => {
                 recording.replays += 1;
                 Counts::note(|counts| counts.replays += 1);
-                // SAFETY: the bound arguments are in the memory that was recorded, and so are the
-                // pages, or the recording would be gone. It is this thread's turn on the one stream.
                 let replay = |_: &[Address]| {
+                    // SAFETY: the bound arguments and the pages are in the memory that was recorded,
+                    // or the recording would be gone. It is this thread's turn on the one stream.
                     unsafe { recording.graph.replay() }.map_err(|error| self.gpu.failure(error))
                 };
                 recording.staging.around(self, shared, arguments, replay)?;

@@ -17,6 +17,7 @@ pub(super) struct Block {
 }
 
 #[derive(Clone, Hash)]
+#[expect(clippy::large_enum_variant, reason = "nearly every step is a task")]
 pub(super) enum Step {
     Task(Task),
     Team(Box<Team>),

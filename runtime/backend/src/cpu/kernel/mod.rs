@@ -38,7 +38,6 @@ pub(super) use self::native::{Helper, Native, Tables, ZEROS};
 pub(super) use self::pool::{PARALLEL_COST, threads_for};
 pub(super) use self::reduce::reduction;
 pub(super) use self::tapes::Tapes;
-pub use self::tapes::set_tape_limit;
 pub(super) use self::tile::Routine;
 use crate::lower::{Buffer, Check, View};
 

@@ -1,21 +1,11 @@
 //! The tapes of one call. A value that is a tape holds a handle into here, and 0 is the empty tape.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use tracewright_graph::{Binary, Error, ErrorKind, Type};
+use tracewright_graph::{Binary, Error, Type};
 
 use super::arithmetic::Arithmetic;
 use crate::array::with_element;
 use crate::lower::stored;
-
-static LIMIT: AtomicUsize =
-    AtomicUsize::new(if usize::BITS > 32 { usize::MAX >> 32 } else { usize::MAX / 4 });
-
-/// Sets how much memory one call may use to record loops of unknown length for their gradients.
-/// Past it the call fails with [`ErrorKind::Limit`]. The default is 4 GiB.
-pub fn set_tape_limit(bytes: usize) {
-    LIMIT.store(bytes, Ordering::Relaxed);
-}
+use crate::tape_limit;
 
 /// Each tape's entries, back to back. Their memory is kept for the next call.
 ///
@@ -70,11 +60,9 @@ impl Tapes {
         const HEADER: usize = 64;
         let tape = &mut self.tapes[handle as usize - 1];
         if let Some(more) = bytes.div_ceil(8).checked_sub(tape.len()).filter(|&more| more > 0) {
-            let (total, limit) =
-                ((self.words + more).saturating_mul(8), LIMIT.load(Ordering::Relaxed));
-            if total.saturating_add(HEADER * self.used) > limit {
-                return Err(past_limit(limit));
-            }
+            tape_limit::check(
+                (self.words + more).saturating_mul(8).saturating_add(HEADER * self.used),
+            )?;
             tape.try_reserve(more).map_err(|_| Error::out_of_memory(bytes))?;
             tape.resize(tape.len() + more, 0);
             self.words += more;
@@ -108,14 +96,4 @@ impl Tapes {
         }
         Ok(sum)
     }
-}
-
-#[cold]
-fn past_limit(limit: usize) -> Error {
-    let message = format!(
-        "the steps of this loop take more than {} MiB to record for its gradient; if it does end, \
-         raise the limit with `set_tape_limit`",
-        limit >> 20
-    );
-    Error::new(ErrorKind::Limit, message)
 }

@@ -158,8 +158,8 @@ fn sin_cos(x: Reg) -> (Reg, Reg) {
     let (sin, cos) = (x.is_zero().select(x, angle * part(1)), part(0));
     let quadrant = (quarters - 4.0 * unary(Unary::Floor, 0.25 * quarters)).cast(Kind::U32);
     let turned = |by: usize| {
-        let value = (quadrant + by & 1).eq(0).select(sin, cos);
-        nan_if(x.is_infinite(), (quadrant + by & 2).eq(0).select(value, -value))
+        let value = ((quadrant + by) & 1).eq(0).select(sin, cos);
+        nan_if(x.is_infinite(), ((quadrant + by) & 2).eq(0).select(value, -value))
     };
     (turned(0), turned(1))
 }
