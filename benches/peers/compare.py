@@ -8,7 +8,6 @@ compare.py --device cuda --peers jax,torch-compile --filling
 """
 
 import argparse
-import itertools
 import json
 import shlex
 import statistics
@@ -16,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tabulate import tabulate
@@ -63,11 +62,15 @@ class Timing:
     step_us: float
 
 
+class Failure(SystemExit):
+    """A command that failed. Unless it is caught, it ends the comparison."""
+
+
 def output(command: list[str]) -> list[str]:
-    """The lines that a command prints. If it fails, so does the comparison."""
+    """The lines that a command prints."""
     done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
-        raise SystemExit(f"failed with status {done.returncode}: {shlex.join(command)}")
+        raise Failure(f"failed with status {done.returncode}: {shlex.join(command)}")
     return done.stdout.splitlines()
 
 
@@ -81,7 +84,7 @@ def prepare(peer: str, device: str) -> list[str]:
 
 
 def check(commands: dict[str, list[str]], jax: list[str], arguments: list[str]) -> float:
-    """Our largest relative error from JAX's loss and gradients. Stops if a Rust side is off."""
+    """Our largest relative error from JAX's loss and gradients. Fails if a Rust side is off."""
     with tempfile.TemporaryDirectory() as folder:
         output([*jax, *arguments, "--export", folder])
         errors = {
@@ -102,7 +105,7 @@ def table(
     title: str,
     columns: list[str],
     samples: dict[tuple[str, str], list[float]],
-    errors: dict[str, float] | None = None,
+    errors: dict[str, str] | None = None,
 ) -> str:
     """Our error if it is given, median microseconds by peer, then each peer's time over ours."""
     rows: dict[str, dict[str, float]] = defaultdict(dict)
@@ -111,16 +114,16 @@ def table(
     lines = []
     for case, times in rows.items():
         cells = [duration(times[peer]) if peer in times else "" for peer in columns]
-        ours = times.pop(US)
+        ours = times.pop(US, None)
         rivals = [times.get("jax"), min(times.values(), default=None)]
-        ratios = ["" if time is None else f"{time / ours:.2f}x" for time in rivals]
-        lines.append([case, *([f"{errors[case]:.0e}"] if errors else []), *cells, *ratios])
+        ratios = [f"{time / ours:.2f}x" if time and ours else "" for time in rivals]
+        lines.append([case, *([errors[case]] if errors else []), *cells, *ratios])
     headers = [title, *(["error"] if errors else []), *columns, "over JAX", "over fastest"]
     alignment = ["left"] + ["right"] * (len(headers) - 1)
     return str(tabulate(lines, headers, "pipe", colalign=alignment, disable_numparse=True))
 
 
-def report(timings: list[Timing], columns: list[str], errors: dict[str, float]) -> str:
+def report(timings: list[Timing], columns: list[str], errors: dict[str, str]) -> str:
     steps, first_calls = defaultdict(list), defaultdict(list)
     for timing in timings:
         steps[timing.workload, timing.peer].append(timing.step_us)
@@ -139,7 +142,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("workloads", nargs="*")
-    parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
+    parser.add_argument("--peers", help=f"default: {','.join(PEERS)}; on a GPU, not burn")
     parser.add_argument("--set", action="append", default=[], metavar="SIZE=VALUE")
     parser.add_argument("--device", choices=["cpu", "cuda", "wgpu"], default="cpu")
     parser.add_argument("--filling", action="store_true", help="add sizes that fill a GPU")
@@ -147,7 +150,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.5, help="per run; default: %(default)s")
     args = parser.parse_args()
-    args.peers = args.peers.split(",")
+    usual = [peer for peer in PEERS if args.device == "cpu" or peer not in CARGO]
+    args.peers = args.peers.split(",") if args.peers else usual
     if unknown := [peer for peer in args.peers if peer not in PEERS]:
         parser.error(f"there is no peer `{unknown[0]}`: choose from {', '.join(PEERS)}")
     if args.rounds < 1:
@@ -172,20 +176,27 @@ def main() -> None:
     for workload in filter(FILLING.__contains__, workloads if args.filling else []):
         cases[f"{workload}, filling"] = arguments(workload, FILLING[workload].split())
     jax = [*prepare("jax", "cpu"), *theirs]
-    errors = {case: check(commands, jax, cases[case]) for case in tqdm(cases, disable=None)}
 
-    # Peers take turns, so that a busy spell slows them alike. Each run is a fresh process, so that
-    # no first call profits from an earlier workload.
-    runs = [
-        (case, [*commands[peer], *cases[case]])
-        for _, case, peer in itertools.product(range(args.rounds), cases, commands)
-        if cases[case][0] not in SKIPPED.get(peer, ())
-    ]
-    timings = [
-        Timing(**json.loads(output(run)[-1]) | {"workload": case})
-        for case, run in tqdm(runs, disable=None)
-    ]
+    # A failure costs one cell, and each figure is logged at once in case time runs out. Peers take
+    # turns, so that a busy spell slows them alike. Each run is a fresh process, so that no first
+    # call profits from an earlier workload.
+    errors, timings, failures = dict.fromkeys(cases, "FAILED"), [], []
+    for case, words in tqdm(cases.items(), disable=None):
+        try:
+            errors[case] = f"{check(commands, jax, words):.0e}"
+        except Failure as failure:
+            failures.append(str(failure))
+        for peer in [p for p in commands if words[0] not in SKIPPED.get(p, ())] * args.rounds:
+            try:
+                line = json.loads(output([*commands[peer], *words])[-1])
+                timings.append(Timing(**line | {"workload": case}))
+                tqdm.write(json.dumps(asdict(timings[-1]) | {"error": errors[case]}), sys.stderr)
+            except Failure as failure:
+                failures.append(str(failure))
     print(report(timings, list(commands), errors))
+    if args.device == "wgpu":
+        print("Only Tracewright ran on wgpu. The peers ran on the CPU.")
+    sys.exit("\n".join(failures) or None)
 
 
 if __name__ == "__main__":

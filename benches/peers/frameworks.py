@@ -189,13 +189,18 @@ class Torch:
 
         return tensors(work.params, work.clip is None), tensors(work.inputs, False)
 
+    @property
+    def mode(self) -> str:
+        """That of `torch.compile`, which on a GPU replays CUDA graphs as Tracewright does."""
+        return "reduce-overhead" if str(self.device) == "cuda" else "default"
+
     def per_example(self, work: Workload, clip: float) -> ValueAndGrad:
         def of_example(params: Tensors, example: Tensors) -> tuple[Tensor, Tensors]:
             grads, loss = self.torch.func.grad_and_value(work.loss)(params, example)
             return loss, grads
 
         of_batch = clipped(self, of_example, clip)
-        return self.torch.compile(of_batch) if self.compiled else of_batch
+        return self.torch.compile(of_batch, mode=self.mode) if self.compiled else of_batch
 
     def reference(self, work: Workload) -> tuple[Array, Arrays]:
         params, inputs = self.load(work)
@@ -214,7 +219,7 @@ class Torch:
             value_and_grad = self.per_example(work, work.clip)
             return lambda: float(value_and_grad(params, inputs)[0].item())
         leaves = list(params.values())
-        loss_of = torch.compile(work.loss) if self.compiled else work.loss
+        loss_of = torch.compile(work.loss, mode=self.mode) if self.compiled else work.loss
         if work.optimizer == "adam":
             optimizer = torch.optim.Adam(leaves, 1e-3, fused=True)
         else:

@@ -191,3 +191,23 @@ fn a_widened_integer_compares_with_a_constant() {
 
     assert_as_on_the_cpu(&Tensor::from([-2, 0, 2, 4, 5, i32::MIN, i32::MAX]), 0.0, within);
 }
+
+#[test]
+fn a_kernel_that_is_stopped_changes_no_argument() {
+    #[model]
+    fn tally(counts: &mut Tensor, indices: &Tensor, ones: &Tensor) {
+        *counts = counts.add_at(indices, ones);
+    }
+
+    let (mut counts, ones) = (Tensor::zeros([2]), Tensor::ones([70_000])).to(gpu());
+    let outcome = tally::try_call(&mut counts, &(&ones * 0).cast(DType::I64), &ones);
+    assert_eq!(counts.to_vec::<f32>(), [if outcome.is_ok() { 70_000.0 } else { 0.0 }, 0.0]);
+}
+
+#[test]
+fn tensors_may_have_more_axes_than_burn_takes() {
+    assert_as_on_the_cpu(&Tensor::randn([2; 9]), 1e-6, |x| {
+        let turned = (x + x).t().flip(0) * 2.0;
+        (turned.reshape([32, 16]).t().reshape([2; 9]), turned.at(1), turned)
+    });
+}

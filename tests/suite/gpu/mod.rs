@@ -25,15 +25,19 @@ fn the_tests_of_control_flow_and_known_values_pass_on_it() {
         "scans::",
         "transforms::",
     ];
-    // These need more steps or memory than a software driver allows.
-    let skipped =
-        ["a_loop_that_never_ends", "a_million_steps", "indexing_a_carry", "long_f32_sums"];
-    let skips = skipped.into_iter().chain(["ops::transforms"]).flat_map(|test| ["--skip", test]);
+    // These need more steps or memory than wgpu's software driver allows.
+    let long = ["a_loop_that_never_ends", "a_million_steps", "indexing_a_carry", "long_f32_sums"];
+    let skips = long
+        .into_iter()
+        .filter(|_| gpu().to_string().starts_with("wgpu"))
+        .chain(["ops::transforms"])
+        .flat_map(|test| ["--skip", test]);
     let arguments = modules.into_iter().chain(skips);
     assert!(passed_with(("TRACEWRIGHT_DEVICE", &gpu().to_string()), arguments) > 100);
 }
 
 #[test]
+#[cfg(feature = "wgpu")]
 fn training_needs_no_f64_on_the_gpu() {
     let tests = ["gpu::training::", "replays_see_new_batches", "layers_outside_a_model"];
     assert_eq!(passed_with(("TRACEWRIGHT_TEST_WITHOUT_F64", "1"), tests), 3);

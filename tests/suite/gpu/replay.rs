@@ -40,7 +40,7 @@ fn until_replayed(mut step: impl FnMut()) -> Counts {
 fn a_step_becomes_one_replay_between_two_copies_and_never_waits() {
     let (mut net, mut adam) = start(gpu());
     let counts = until_replayed(|| _ = regress(&mut net, &mut adam, &batch(64, gpu())));
-    assert_eq!(counts, Counts { launches: 2, replays: 1, syncs: 0 });
+    assert_eq!(counts, Counts { launches: 2, replays: 1, forgotten: 0, syncs: 0 });
 }
 
 #[test]
@@ -109,4 +109,22 @@ fn only_a_large_body_under_a_condition_makes_the_host_wait() {
         let (y, counts) = counted(|| halved_if_large(&x));
         assert_eq!((y.max().item::<f32>(), counts.syncs), (0.5, syncs));
     }
+}
+
+#[test]
+fn a_recording_lets_go_of_weights_that_are_dropped() {
+    #[model]
+    fn loss(net: &Net, x: &Tensor) -> Tensor {
+        forward(net, x).log_softmax(-1).sum()
+    }
+
+    // Another test's turn may be the one that frees it, and counts are by thread.
+    if std::env::var_os("TEST_ALONE").is_none() {
+        return assert_eq!(passed_with(("TEST_ALONE", "1"), ["a_recording_lets_go"]), 1);
+    }
+    let ((net, _), x) = (start(gpu()), batch(512, gpu()));
+    assert!(counted(|| (0..4).for_each(|_| drop(loss(&net, &x)))).1.replays > 0);
+    assert_eq!(counted(|| &x + &x).1.forgotten, 0);
+    drop(net);
+    assert_eq!(counted(|| &x + &x).1.forgotten, 1);
 }

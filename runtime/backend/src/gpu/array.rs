@@ -1,7 +1,8 @@
 //! A tensor in a GPU's memory, held by Burn.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use burn_backend::{BoolStore, Bytes};
 use burn_cubecl::kernel::into_contiguous;
@@ -10,6 +11,7 @@ use cubecl::server::Handle;
 use tracewright_graph::{DType, Error, Scalar, Type};
 
 use super::Gpu;
+use super::context::Retired;
 use super::limits::Kind;
 use crate::Array;
 use crate::array::{burn_dtype, burn_shape};
@@ -18,8 +20,24 @@ use crate::array::{burn_dtype, burn_shape};
 pub(crate) struct Stored {
     pub gpu: &'static Gpu,
     pub(super) tensor: CubeTensor,
+    pub(super) identity: Arc<Identity>,
+}
+
+/// What tells one array's memory from all other.
+pub(super) struct Identity {
     /// The same for two arrays only if they are in the same memory, now and for as long as either is.
-    pub(super) identity: u64,
+    pub number: u64,
+    /// Whether a recording has bound the memory, which it would keep after the array has gone.
+    pub is_recorded: AtomicBool,
+    gpu: &'static Gpu,
+}
+
+impl Drop for Identity {
+    fn drop(&mut self) {
+        if *self.is_recorded.get_mut() {
+            self.gpu.retire(Retired::Array(self.number));
+        }
+    }
 }
 
 impl fmt::Debug for Stored {
@@ -62,7 +80,8 @@ impl Gpu {
     }
 
     pub(super) fn wrap(&'static self, tensor: CubeTensor, ty: Type) -> Array {
-        Array::on_gpu(Stored { gpu: self, tensor, identity: fresh_identity() }, ty)
+        let identity = Identity { number: fresh_identity(), is_recorded: false.into(), gpu: self };
+        Array::on_gpu(Stored { gpu: self, tensor, identity: identity.into() }, ty)
     }
 
     /// An array whose elements are yet to be written.

@@ -28,8 +28,14 @@ pub(crate) struct Gpu {
     pub(super) limits: Limits,
     pub(super) singles: Singles,
     shared: Mutex<Shared>,
-    /// The programs that have been dropped, whose recordings may only be freed in a turn.
-    retired: Mutex<Vec<u64>>,
+    /// Recordings may only be freed in a turn.
+    retired: Mutex<Vec<Retired>>,
+}
+
+/// Something that has been dropped, by its identity.
+pub(super) enum Retired {
+    Program(u64),
+    Array(u64),
 }
 
 /// What only the thread whose turn it is may touch.
@@ -48,6 +54,8 @@ pub struct Counts {
     pub launches: usize,
     /// Recorded graphs that were replayed.
     pub replays: usize,
+    /// Recorded graphs that were dropped while their model was still compiled.
+    pub forgotten: usize,
     /// Times that it waited for a GPU, to read from it.
     pub syncs: usize,
 }
@@ -112,15 +120,23 @@ impl Gpu {
         self.limits.holds(dtype)
     }
 
-    /// Runs `work` while no other thread sends anything to the GPU, as a recording requires.
+    /// Runs `work` while no other thread sends anything to any GPU, as a recording requires.
     pub(super) fn turn<R>(&self, work: impl FnOnce(&mut Shared) -> R) -> R {
-        let mut shared = lock(&self.shared);
-        lock(&self.retired).drain(..).for_each(|program| _ = shared.histories.remove(&program));
+        static TURN: Mutex<()> = Mutex::new(());
+        let (_turn, mut shared) = (lock(&TURN), lock(&self.shared));
+        for retired in std::mem::take(&mut *lock(&self.retired)) {
+            match retired {
+                Retired::Program(program) => _ = shared.histories.remove(&program),
+                Retired::Array(array) => {
+                    shared.histories.values_mut().for_each(|history| history.release(array))
+                }
+            }
+        }
         STREAM.executes(|| work(&mut shared))
     }
 
-    pub(super) fn retire(&self, program: u64) {
-        lock(&self.retired).push(program);
+    pub(super) fn retire(&self, retired: Retired) {
+        lock(&self.retired).push(retired);
     }
 
     /// The bytes of `handle`, once all that was sent has run. It must be this thread's turn.

@@ -23,6 +23,9 @@ pub(super) type Singles = Mutex<FxHashMap<(Op, Vec<Type>, Precision), Arc<Plan>>
 /// With this many of them, all are forgotten.
 const MOST_SINGLES: usize = 4096;
 
+/// Burn's kernels take no more axes than this.
+const MOST_AXES: usize = 8;
+
 impl Holder for B {
     type Tensor = CubeTensor;
 
@@ -49,6 +52,9 @@ pub(crate) fn apply(op: &Op, args: Vec<Array>, ty: &Type, device: Device) -> Res
         return gpu.empty(ty);
     }
     gpu.limits.check(ty.dtype, ty.shape.elements())?;
+    if args.iter().map(Array::ty).chain([ty]).any(|ty| ty.shape.len() > MOST_AXES) {
+        return generated(op, &args, gpu);
+    }
     if let Op::Full(value, _) = op {
         let one = Type::new(ty.dtype, Shape::from_iter(ty.shape.iter().map(|_| 1)));
         return Ok(layout::broadcast::<B>(gpu.upload(&Array::full(*value, &one)?)?, &ty.shape));

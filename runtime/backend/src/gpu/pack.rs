@@ -146,6 +146,7 @@ fn launch(mut steps: Vec<Step>, table: &mut Table) -> Result<Command, Error> {
         let message = format!("a software driver stops a kernel after about {most} steps of its loops, and this one needs more; use a GPU, or the CPU");
         table.fault(Box::new(move |_| Error::new(ErrorKind::Device, &*message)))
     });
+    table.may_be_cut |= probe.is_some();
     let mut names = Names::default();
     steps.iter_mut().for_each(|step| step.visit(&mut |view, _| names.rename(view, table)));
     probe.iter_mut().flatten().for_each(|view| names.rename(view, table));

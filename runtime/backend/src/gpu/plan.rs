@@ -44,6 +44,15 @@ impl<P> Parts<P> {
         if is_held && graph.nodes().iter().all(|node| Way::of(graph, node, limits) != Way::Hosted) {
             return make(graph, updated).map(Self::Whole);
         }
+        Self::hosted(graph, limits, make)
+    }
+
+    /// The parts of a legal graph, none of which writes to an input.
+    fn hosted(
+        graph: &Graph,
+        limits: &Limits,
+        make: impl Fn(&Graph, &[usize]) -> Result<P, Error>,
+    ) -> Result<Self, Error> {
         let (outlined, mut parts) = (outline(graph, limits)?, FxHashMap::default());
         let mut pending = vec![&outlined];
         while let Some(graph) = pending.pop() {
@@ -70,9 +79,17 @@ impl<P> Parts<P> {
 impl Plan {
     pub fn new(graph: &Graph, access: &[Access], gpu: &'static Gpu) -> Result<Self, Error> {
         let signature = Signature::new(graph, access)?;
-        let parts = Parts::new(graph, &signature.updated, &gpu.limits, |graph, updated| {
-            Program::new(graph, updated, gpu)
-        })?;
+        let make = |graph: &Graph, updated: &[usize]| Program::new(graph, updated, gpu);
+        let parts = match Parts::new(graph, &signature.updated, &gpu.limits, make)? {
+            // A kernel that is stopped would leave an argument half written.
+            Parts::Whole(whole)
+                if whole.schedule.table.may_be_cut && !signature.updated.is_empty() =>
+            {
+                let legal = legalise(graph, Processor::Gpu);
+                Parts::hosted(legal.as_ref().unwrap_or(graph), &gpu.limits, make)?
+            }
+            parts => parts,
+        };
         Ok(Self { gpu, parts, bytes: signature.bytes(graph), signature })
     }
 

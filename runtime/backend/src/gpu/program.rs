@@ -7,7 +7,7 @@ use tracewright_graph::{DType, Error, Graph, Scalar, Type};
 
 use super::Gpu;
 use super::array::fresh_identity;
-use super::context::Shared;
+use super::context::{Retired, Shared};
 use super::limits::Kind;
 use super::lower::{Memory, Pages, lower};
 use super::replay::Argument;
@@ -122,15 +122,15 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
-        self.gpu.retire(self.identity);
+        self.gpu.retire(Retired::Program(self.identity));
     }
 }
 
-fn argument(array: &Array) -> Argument {
+fn argument(array: &Array) -> Argument<'_> {
     if let Some(stored) = array.stored() {
         return Argument {
             address: Address::At(stored.tensor.handle.clone(), 0),
-            identity: Some(stored.identity),
+            identity: Some(&stored.identity),
         };
     }
     debug_assert_eq!(array.device(), Device::Cpu);

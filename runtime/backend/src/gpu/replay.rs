@@ -6,10 +6,12 @@
 //! learning rate is an input like any other, and no replay can touch a result of an earlier call.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cubecl::client::Graph;
 use tracewright_graph::Error;
 
+use super::array::Identity;
 use super::context::{Counts, Shared};
 use super::lower::{Memory, Pages, copies};
 use super::program::Program;
@@ -24,10 +26,14 @@ const BYTES_A_LAUNCH: usize = 4 << 20;
 /// After this many replays, a recording has paid for itself.
 const WORTHWHILE: usize = 8;
 
-pub(super) struct Argument {
+pub(super) struct Argument<'a> {
     pub address: Address,
     /// That of its memory, unless it is a number.
-    pub identity: Option<u64>,
+    pub identity: Option<&'a Identity>,
+}
+
+fn identities(arguments: &[Argument]) -> Vec<Option<u64>> {
+    arguments.iter().map(|argument| Some(argument.identity?.number)).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,8 +64,20 @@ struct Recording {
 }
 
 impl History {
+    /// Forgets the recording if it binds the array that had `identity`.
+    pub fn release(&mut self, identity: u64) {
+        let binds = |Recording { staging, identities, .. }: &Recording| {
+            let mut all = staging.treatments.iter().zip(identities);
+            all.any(|argument| argument == (&Treatment::Bound, &Some(identity)))
+        };
+        if self.recording.as_ref().is_some_and(binds) {
+            self.forget_recording();
+        }
+    }
+
     pub fn forget_recording(&mut self) {
         if let Some(Recording { replays, .. }) = self.recording.take() {
+            Counts::note(|counts| counts.forgotten += 1);
             // Arguments that keep moving would otherwise be recorded at every other call.
             self.patience = if replays >= WORTHWHILE { 0 } else { 2 * self.patience + 1 };
             self.wait = self.patience;
@@ -140,7 +158,7 @@ impl Staging {
 impl Program {
     /// Sends one call to the GPU: as a replay if it can, and otherwise launch by launch.
     pub(super) fn send(&self, shared: &mut Shared, arguments: &[Argument]) -> Result<(), Error> {
-        let identities: Vec<_> = arguments.iter().map(|argument| argument.identity).collect();
+        let identities = identities(arguments);
         let mut history = shared.histories.remove(&self.identity).unwrap_or_default();
         match &mut history.recording {
             Some(recording) if recording.suits(&identities) => {
@@ -235,7 +253,12 @@ impl Program {
             let graph = client.stop_capture().map_err(|error| self.gpu.failure(error));
             recorded.and(graph)
         })?;
-        let identities = arguments.iter().map(|argument| argument.identity).collect();
+        for (argument, &treatment) in arguments.iter().zip(&staging.treatments) {
+            if let (Some(identity), Treatment::Bound) = (argument.identity, treatment) {
+                identity.is_recorded.store(true, Relaxed);
+            }
+        }
+        let identities = identities(arguments);
         history.recording = Some(Recording { graph, staging, identities, replays: 0 });
         Ok(())
     }

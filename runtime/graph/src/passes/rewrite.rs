@@ -20,7 +20,7 @@ pub(super) fn inline_calls(graph: &Graph) -> Option<Graph> {
 /// Replaces what `processor` cannot run, or gives `None` if there is nothing of the kind.
 ///
 /// Arithmetic on f16 and bf16 is done in f32, but for a GPU's matrix products, which widen their
-/// own operands. A GPU has no calls, and no routines for [whole lines and matrices](super::expand).
+/// own operands. A GPU has no calls, and no routines for whole lines and matrices.
 ///
 /// ```text
 /// sum(x)   →   cast(sum(cast(x)))

@@ -64,6 +64,8 @@ pub(super) struct Table {
     pub limits: Limits,
     pub entries: Vec<Entry>,
     pub faults: Vec<Fault>,
+    /// Whether the driver may stop one of its kernels part of the way through.
+    pub may_be_cut: bool,
 }
 
 impl Table {
@@ -168,7 +170,8 @@ struct Draft {
 
 impl Lowerer {
     fn new(limits: Limits, precision: Precision) -> Self {
-        let mut table = Table { limits, entries: Vec::new(), faults: Vec::new() };
+        let mut table =
+            Table { limits, entries: Vec::new(), faults: Vec::new(), may_be_cut: false };
         table.add(Home::Stored(Memory::Faults, 0), &Type::scalar(DType::I64));
         let (updated, constants) = Default::default();
         Self { table, precision, updated, constants, open: vec![Draft::default()] }
