@@ -30,7 +30,11 @@ macro_rules! only_run_time_code {
 
         fn visit_type_mut(&mut self, _: &mut syn::Type) {}
 
-        fn visit_pat_mut(&mut self, _: &mut syn::Pat) {}
+        fn visit_pat_mut(&mut self, pattern: &mut syn::Pat) {
+            if let syn::Pat::Guard(guarded) = pattern {
+                self.visit_expr_mut(&mut guarded.guard);
+            }
+        }
     };
 }
 
@@ -119,7 +123,12 @@ pub fn without_parentheses(expr: &Expr) -> &Expr {
 /// `&expr`, built as a tree so that it prints with the parentheses that it needs.
 fn borrowed(expr: &Expr) -> Expr {
     let (attrs, and_token) = (Vec::new(), Token![&](expr.span()));
-    syn::ExprReference { attrs, and_token, mutability: None, expr: expr.clone().into() }.into()
+    Expr::Reference(syn::ExprReference {
+        attrs,
+        and_token,
+        mutability: None,
+        expr: expr.clone().into(),
+    })
 }
 
 pub fn clone_place(operand: &mut Expr) {

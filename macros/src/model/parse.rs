@@ -144,15 +144,14 @@ impl Parameter {
             FnArg::Receiver(this) => {
                 let ident = Ident::from(this.self_token);
                 let inner = if inline { ident.clone() } else { receiver::renamed(&ident) };
-                let mutability = this.mutability.filter(|_| this.reference.is_none());
                 let pattern = syn::PatIdent {
                     attrs: Vec::new(),
                     by_ref: None,
-                    mutability,
+                    mutability: this.mutability,
                     ident: inner,
                     subpat: None,
                 };
-                (&this.attrs, &*this.ty, Pat::Ident(pattern), ident)
+                (&this.attrs, &receiver::ty(this), Pat::Ident(pattern), ident)
             }
             FnArg::Typed(typed) => {
                 let ident = match &*typed.pat {

@@ -3,7 +3,10 @@
 use proc_macro2::{Group, Spacing, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit_mut::VisitMut;
-use syn::{Block, ExprPath, Ident, Item, Macro, Signature};
+use syn::{
+    Block, ExprPath, Ident, Item, Macro, Receiver, ReceiverKind, Signature, Token, Type,
+    parse_quote,
+};
 
 const NAME: &str = "__self";
 
@@ -14,6 +17,18 @@ pub fn renamed(this: &Ident) -> Ident {
 /// A variable's name as the user wrote it.
 pub fn written_name(ident: &Ident) -> String {
     if ident == NAME { "self".into() } else { ident.to_string() }
+}
+
+/// The type that `self` has.
+pub fn ty(receiver: &Receiver) -> Type {
+    let this = Token![Self](receiver.self_token.span);
+    match &receiver.kind {
+        ReceiverKind::Reference(and, lifetime, mutability) => {
+            parse_quote!(#and #lifetime #mutability #this)
+        }
+        ReceiverKind::Typed(_, ty) => Type::clone(ty),
+        _ => parse_quote!(#this),
+    }
 }
 
 pub fn rename(body: &mut Block) {

@@ -89,6 +89,9 @@ impl Rewriter {
                 }
                 syn::visit::visit_pat_ident(self, binding);
             }
+
+            // An arm's guard declares its own variables, as any expression does.
+            fn visit_expr(&mut self, _: &Expr) {}
         }
 
         Bindings(&mut self.variables, unless_mut).visit_pat(pattern);

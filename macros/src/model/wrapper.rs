@@ -10,7 +10,7 @@ use super::parse::{Extent, Model, Parameter, Passing, Shape};
 use super::receiver;
 
 pub fn expand(model: &Model) -> TokenStream {
-    let ItemFn { attrs, vis, sig, block } = &model.function;
+    let ItemFn { attrs, vis, sig, block, .. } = &model.function;
     let (names, shapes, statements) = (names(model), shapes(model), &block.stmts);
     let scope = model.inline.then(|| quote!(let _scope = #names.enter();));
     let mut body = TokenStream::new();
@@ -85,8 +85,7 @@ fn outer_signature(model: &Model) -> Signature {
     for (input, Parameter { ident, .. }) in signature.inputs.iter_mut().zip(&model.parameters) {
         match input {
             FnArg::Typed(typed) => *typed.pat = parse_quote!(#ident),
-            FnArg::Receiver(this) if this.reference.is_none() => this.mutability = None,
-            FnArg::Receiver(_) => {}
+            FnArg::Receiver(this) => this.mutability = None,
         }
     }
     signature

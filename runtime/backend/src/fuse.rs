@@ -18,7 +18,7 @@ const TINY: usize = 64;
 pub(crate) struct Unit<'g> {
     pub work: Work<'g>,
     /// Each operand that comes from outside the unit, once for each use.
-    pub reads: SmallVec<[Value; 3]>,
+    pub reads: SmallVec<Value, 3>,
 }
 
 pub(crate) enum Work<'g> {
@@ -35,7 +35,7 @@ pub(crate) enum Work<'g> {
 
 impl Unit<'_> {
     /// The values that it defines for others.
-    pub fn results(&self) -> SmallVec<[Value; 2]> {
+    pub fn results(&self) -> SmallVec<Value, 2> {
         match &self.work {
             Work::Map(nodes) => nodes.iter().map(|node| node.result()).collect(),
             Work::MatmulAdd { sum, .. } => [*sum].into_iter().collect(),
@@ -163,7 +163,7 @@ impl<'g, 'a> Groups<'g, 'a> {
     }
 
     /// The nodes whose results the one at `position` reads, and whether one kernel can do both.
-    fn edges(&self, position: usize) -> SmallVec<[(usize, bool); 3]> {
+    fn edges(&self, position: usize) -> SmallVec<(usize, bool), 3> {
         let (graph, node) = (self.graph, &self.graph.nodes()[position]);
         let edge = |(index, &arg): (usize, &Value)| {
             let source = graph.position(self.roots[arg.index()])?;

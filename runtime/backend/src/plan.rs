@@ -161,7 +161,7 @@ impl<'a> Call<'a> {
 
     /// Runs the plan and returns its results. After an error no input has changed.
     #[inline]
-    pub fn run(self) -> Result<SmallVec<[Array; 2]>, Error> {
+    pub fn run(self) -> Result<SmallVec<Array, 2>, Error> {
         either!(self.0, call => call.run())
     }
 }

@@ -30,7 +30,7 @@ pub enum Slot<'a> {
     Write(&'a mut dyn Walk),
 }
 
-pub type Slots<'a> = SmallVec<[Slot<'a>; 8]>;
+pub type Slots<'a> = SmallVec<Slot<'a>, 8>;
 
 impl Slot<'_> {
     pub fn tree(&self) -> &dyn Walk {

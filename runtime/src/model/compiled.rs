@@ -176,7 +176,7 @@ impl Compiled {
             }
         };
         let mut outputs = outputs.or_raise().into_iter();
-        let output = |outputs: &mut smallvec::IntoIter<_>, weak| {
+        let output = |outputs: &mut smallvec::IntoIter<_, _>, weak| {
             Tensor::from_array(outputs.next().expect("an output for each tensor")).with_weak(weak)
         };
         result.walk_mut(Reach::All, &mut |tensor| *tensor = output(&mut outputs, tensor.is_weak()));
@@ -195,7 +195,7 @@ impl Compiled {
     }
 }
 
-type Outputs = Result<SmallVec<[Array; 2]>, Error>;
+type Outputs = Result<SmallVec<Array, 2>, Error>;
 
 #[inline]
 fn read<'a>(call: &mut Call<'a>, tensor: &'a Tensor) {

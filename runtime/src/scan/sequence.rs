@@ -49,7 +49,7 @@ macro_rules! ranges {
 
             fn columns(self, columns: &mut Vec<Column>) -> Tensor {
                 let $range = self;
-                columns.push(Column::Numbers { start: $start.widen(), end: $end });
+                columns.push(Column::Numbers { start: $start.to_i128(), end: $end });
                 Tensor::from_weak(Scalar::Int(0))
             }
         }
@@ -57,8 +57,8 @@ macro_rules! ranges {
 }
 
 ranges! {
-    Range: |range| range.start, Some(range.end.widen());
-    RangeInclusive: |range| range.start(), Some(range.end().widen() + 1);
+    Range: |range| range.start, Some(range.end.to_i128());
+    RangeInclusive: |range| range.start(), Some(range.end().to_i128() + 1);
     RangeFrom: |range| range.start, None;
 }
 

@@ -31,13 +31,13 @@ impl Axes for &[isize] {
 /// A Rust integer as an index or an extent: `usize`, `isize`, `i32` or `i64`.
 pub trait Integer: Copy {
     #[doc(hidden)]
-    fn widen(self) -> i128;
+    fn to_i128(self) -> i128;
 }
 
 macro_rules! integers {
     ($($T:ty),*) => {$(
         impl Integer for $T {
-            fn widen(self) -> i128 {
+            fn to_i128(self) -> i128 {
                 self as i128
             }
         }
@@ -82,7 +82,7 @@ impl Tensor {
 
     #[track_caller]
     fn axis_among(&self, name: &str, axis: isize, count: usize) -> usize {
-        match usize::try_from(from_end(axis.widen(), count)) {
+        match usize::try_from(from_end(axis.to_i128(), count)) {
             Ok(axis) if axis < count => axis,
             _ => fail(
                 ErrorKind::Shape,

@@ -27,7 +27,7 @@ pub enum Pick {
 
 impl<I: Integer> Index for I {
     fn pick(self) -> Pick {
-        Pick::One(self.widen())
+        Pick::One(self.to_i128())
     }
 }
 
@@ -53,8 +53,8 @@ macro_rules! ranges {
     ($($Range:ident),*) => {$(
         impl<I: Integer> Index for $Range<I> {
             fn pick(self) -> Pick {
-                let start = if let Bound::Included(start) = self.start_bound() { start.widen() } else { 0 };
-                Pick::Run { start, end: self.end_bound().map(|end| end.widen()) }
+                let start = if let Bound::Included(start) = self.start_bound() { start.to_i128() } else { 0 };
+                Pick::Run { start, end: self.end_bound().map(|end| end.to_i128()) }
             }
         }
     )*};

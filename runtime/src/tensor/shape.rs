@@ -17,7 +17,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn reshape<I: Integer>(&self, shape: impl AsRef<[I]>) -> Tensor {
-        let extents: Vec<_> = shape.as_ref().iter().map(|extent| extent.widen()).collect();
+        let extents: Vec<_> = shape.as_ref().iter().map(|extent| extent.to_i128()).collect();
         self.reshaped(self.fitting(&extents))
     }
 

@@ -184,11 +184,11 @@ impl Tensor {
         if trace::is_active() {
             return trace::apply(op, args);
         }
-        let mut arrays = SmallVec::<[Array; 3]>::new();
+        let mut arrays = SmallVec::<Array, 3>::new();
         for arg in args {
             arrays.push(arg.to_array(op.name()));
         }
-        let arrays: SmallVec<[&Array; 3]> = arrays.iter().collect();
+        let arrays: SmallVec<&Array, 3> = arrays.iter().collect();
         Self::from_array(tracewright_backend::apply(&op, &arrays, device::current()).or_raise())
     }
 }

@@ -59,7 +59,7 @@ impl Trace {
     fn vars<'a>(
         &mut self,
         tensors: impl IntoIterator<Item = &'a Tensor>,
-    ) -> Result<SmallVec<[Var; 3]>, Error> {
+    ) -> Result<SmallVec<Var, 3>, Error> {
         tensors.into_iter().map(|tensor| self.var(tensor)).collect()
     }
 

@@ -10,7 +10,7 @@ use crate::{State, Tensor};
 #[derive(Default)]
 pub(crate) struct Probe<'a> {
     pub words: Vec<u64>,
-    opaques: SmallVec<[&'a dyn Opaque; 8]>,
+    opaques: SmallVec<&'a dyn Opaque, 8>,
     /// The address of each state's cell.
     cells: Vec<usize>,
     /// One of the tensors that have no values, if there are any.

@@ -200,7 +200,7 @@ fn walk_map<'a, K: MapKey, T: Walk + 'a>(
 fn sorted<'a, K: Ord + 'a, V>(
     entries: impl Iterator<Item = (&'a K, V)>,
 ) -> impl ExactSizeIterator<Item = (&'a K, V)> {
-    let mut entries: SmallVec<[_; 16]> = entries.collect();
+    let mut entries: SmallVec<_, 16> = entries.collect();
     entries.sort_unstable_by_key(|entry| entry.0);
     entries.into_iter()
 }

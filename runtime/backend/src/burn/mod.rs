@@ -80,7 +80,7 @@ pub(crate) use by_kind;
 /// # Ok::<(), tracewright_graph::Error>(())
 /// ```
 pub fn apply(op: &Op, args: &[&Array], device: Device) -> Result<Array, Error> {
-    let types: SmallVec<[&Type; 3]> = args.iter().map(|arg| arg.ty()).collect();
+    let types: SmallVec<&Type, 3> = args.iter().map(|arg| arg.ty()).collect();
     match &op.infer(&types)?[..] {
         [ty] if !op.is_control() && !ty.is_tape() => {
             lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty, device)

@@ -109,11 +109,11 @@ impl<'a> Call<'a> {
         self.bind(&Type::scalar(dtype), Access::Read, slot.cast());
     }
 
-    pub fn run(mut self) -> Result<SmallVec<[Array; 2]>, Error> {
+    pub fn run(mut self) -> Result<SmallVec<Array, 2>, Error> {
         let plan = self.plan;
         assert_eq!(self.bound, plan.signature.inputs.len(), "every input is bound");
         let Workspace { addresses, arena, tapes, .. } = self.workspace();
-        let mut results = SmallVec::<[Array; 2]>::new();
+        let mut results = SmallVec::<Array, 2>::new();
         for (index, ty) in plan.signature.results.iter().enumerate() {
             let mut result = Array::full(Scalar::Int(0), ty)?;
             addresses.set(

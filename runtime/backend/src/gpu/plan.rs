@@ -169,7 +169,7 @@ impl<'a> Call<'a> {
         self.inputs.push(input);
     }
 
-    pub fn run(mut self) -> Result<SmallVec<[Array; 2]>, Error> {
+    pub fn run(mut self) -> Result<SmallVec<Array, 2>, Error> {
         let Plan { gpu, signature, parts, .. } = self.plan;
         assert_eq!(self.inputs.len(), signature.inputs.len(), "every input is bound");
         let results = match parts {

@@ -14,7 +14,7 @@ pub(crate) struct Term(pub usize);
 pub(crate) enum Definition {
     /// An element of the view with this index.
     Read(usize),
-    Apply(Op, SmallVec<[Term; 3]>),
+    Apply(Op, SmallVec<Term, 3>),
 }
 
 /// What a kernel computes at each point of one shape.

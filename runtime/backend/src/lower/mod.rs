@@ -161,7 +161,7 @@ pub(crate) trait Lower {
             let (result, dtype) = (node.result(), graph.ty(node.result()).dtype);
             let arg =
                 |arg| terms.get(arg).copied().unwrap_or_else(|| formula.read(scope.view(*arg)));
-            let args: SmallVec<[Term; 3]> = node.args.iter().map(arg).collect();
+            let args: SmallVec<Term, 3> = node.args.iter().map(arg).collect();
             if node.op.can_fail(dtype) {
                 self.check(Check::non_zero(
                     node,

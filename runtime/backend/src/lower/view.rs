@@ -15,7 +15,7 @@ pub(crate) struct View {
     pub dtype: DType,
     pub shape: Shape,
     /// Zero on every axis of extent 1, so that equal layouts compare equal.
-    pub strides: SmallVec<[isize; 4]>,
+    pub strides: SmallVec<isize, 4>,
 }
 
 /// How a value of this type is stored: a tape as the i64 handle to its entries.
@@ -27,7 +27,7 @@ impl View {
     /// The row-major layout from the start of `buffer`.
     pub fn dense(buffer: Buffer, ty: &Type) -> Self {
         let Type { dtype, shape, .. } = stored(ty);
-        let mut strides: SmallVec<[isize; 4]> = smallvec::smallvec![0; shape.len()];
+        let mut strides: SmallVec<isize, 4> = smallvec::from_elem(0, shape.len());
         let mut stride = dtype.size() as isize;
         for (axis, &extent) in shape.iter().enumerate().rev().filter(|(_, extent)| **extent != 1) {
             strides[axis] = stride;
@@ -161,7 +161,7 @@ pub(crate) fn collapse<V: AsMut<[View]>>(mut all: V) -> V {
     let views = all.as_mut();
     let old = views[0].shape.clone();
     // Each new axis: its extent, and the innermost old axis in it.
-    let mut axes: SmallVec<[(usize, usize); 4]> = SmallVec::new();
+    let mut axes: SmallVec<(usize, usize), 4> = SmallVec::new();
     for (axis, &extent) in old.iter().enumerate().filter(|(_, extent)| **extent != 1) {
         let continues = |outer: usize| {
             views.iter().all(|v| v.strides[outer] == v.strides[axis] * extent as isize)
@@ -175,7 +175,7 @@ pub(crate) fn collapse<V: AsMut<[View]>>(mut all: V) -> V {
         view.shape = axes.iter().map(|&(extent, _)| extent).collect();
         view.strides = axes.iter().map(|&(_, axis)| view.strides[axis]).collect();
         if axes.is_empty() {
-            (view.shape, view.strides) = ([1].into(), smallvec::smallvec![0]);
+            (view.shape, view.strides) = ([1].into(), SmallVec::from([0]));
         }
     }
     all

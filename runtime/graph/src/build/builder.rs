@@ -17,7 +17,7 @@ pub struct Var {
 }
 
 /// The results of one operation.
-pub type Vars = SmallVec<[Var; 2]>;
+pub type Vars = SmallVec<Var, 2>;
 
 /// A closed region.
 #[derive(Clone, Debug)]
@@ -198,10 +198,10 @@ impl Builder {
         let origin = self.origin();
         let regions = &mut *self.regions.borrow_mut();
         let homes = args.iter().map(|&var| home(regions, var));
-        let homes: SmallVec<[usize; 3]> =
+        let homes: SmallVec<usize, 3> =
             homes.collect::<Result<_, _>>().map_err(|e| e.at(&origin))?;
         let types = args.iter().zip(&homes).map(|(var, &home)| regions[home].graph.ty(var.value));
-        let types = op.infer(&types.collect::<SmallVec<[_; 3]>>()).map_err(|e| e.at(&origin))?;
+        let types = op.infer(&types.collect::<SmallVec<_, 3>>()).map_err(|e| e.at(&origin))?;
 
         let mut depth = regions.len() - 1;
         // A loop may take no steps, so what can fail must not run ahead of it.

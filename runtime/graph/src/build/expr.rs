@@ -32,11 +32,11 @@ impl Builder {
         Expr { builder: self, var }
     }
 
-    pub(crate) fn emit_all<'b>(&'b self, op: Op, args: &[Expr<'b>]) -> SmallVec<[Expr<'b>; 2]> {
+    pub(crate) fn emit_all<'b>(&'b self, op: Op, args: &[Expr<'b>]) -> SmallVec<Expr<'b>, 2> {
         if let Some(folded) = fold(self, &op, args) {
-            return smallvec::smallvec![folded];
+            return SmallVec::from([folded]);
         }
-        let args: SmallVec<[Var; 3]> = args.iter().map(|arg| arg.var).collect();
+        let args: SmallVec<Var, 3> = args.iter().map(|arg| arg.var).collect();
         let results = self.place(op, &args, Placement::Shared).unwrap_or_else(|e| panic!("{e}"));
         results.into_iter().map(|var| self.expr(var)).collect()
     }
@@ -76,7 +76,7 @@ impl<'b> Expr<'b> {
     }
 
     /// The primitive that made this and its operands; `None` for inputs, loops and branches.
-    pub fn definition(self) -> Option<(Op, SmallVec<[Self; 3]>)> {
+    pub fn definition(self) -> Option<(Op, SmallVec<Self, 3>)> {
         self.builder.inspect(self.var, |region| {
             let node =
                 region.graph.producer(self.var.value).filter(|node| !node.op.is_control())?;

@@ -37,12 +37,12 @@ pub(super) fn fold<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Opti
 }
 
 fn result_type(op: &Op, args: &[Expr]) -> Option<Type> {
-    let types: SmallVec<[Type; 3]> = args.iter().map(|arg| arg.ty()).collect();
-    op.infer(&types.iter().collect::<SmallVec<[_; 3]>>()).ok()?.pop()
+    let types: SmallVec<Type, 3> = args.iter().map(|arg| arg.ty()).collect();
+    op.infer(&types.iter().collect::<SmallVec<_, 3>>()).ok()?.pop()
 }
 
 fn constant<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
-    let values: SmallVec<[Scalar; 3]> =
+    let values: SmallVec<Scalar, 3> =
         args.iter().map(|arg| arg.constant()).collect::<Option<_>>()?;
     let value = op.scalar(&values, args.last()?.dtype()).ok()?;
     Some(builder.full(value, result_type(op, args)?))
@@ -88,7 +88,7 @@ fn unbroadcast(x: Expr) -> Option<Expr> {
 fn before_broadcast<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     let shape = args[0].shape();
     let mut joint: Shape = shape.iter().map(|&extent| extent.min(1)).collect();
-    let mut small = SmallVec::<[Expr; 3]>::new();
+    let mut small = SmallVec::<Expr, 3>::new();
     for &arg in args {
         let inner = if arg.constant().is_some() { arg } else { unbroadcast(arg)? };
         if inner != arg {
@@ -121,7 +121,7 @@ fn before_permute<'b>(builder: &'b Builder, op: &Op, args: &[Expr<'b>]) -> Optio
     if !args.iter().all(|x| repeats(x) || permutation(x).as_ref() == Some(&axes)) {
         return None;
     }
-    let args: SmallVec<[Expr; 3]> = args.iter().map(|x| x.unpermute(&axes)).collect();
+    let args: SmallVec<Expr, 3> = args.iter().map(|x| x.unpermute(&axes)).collect();
     Some(builder.emit(op.clone(), &args).permute(axes))
 }
 

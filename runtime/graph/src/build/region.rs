@@ -31,7 +31,7 @@ pub(super) struct Region {
     pub inner: FxHashMap<Var, Value>,
     pub outer: FxHashMap<Value, Var>,
     /// The results of each node so far, in a builder that merges equal nodes.
-    pub known: FxHashMap<(Op, SmallVec<[Value; 3]>), Vars>,
+    pub known: FxHashMap<(Op, SmallVec<Value, 3>), Vars>,
 }
 
 impl Region {

@@ -25,7 +25,7 @@ pub struct Node {
     /// The operation.
     pub op: Op,
     /// Its operands.
-    pub args: SmallVec<[Value; 3]>,
+    pub args: SmallVec<Value, 3>,
     /// Where the user wrote it, or the operation that it derives from.
     pub origin: Origin,
     results: Range<u32>,
@@ -156,7 +156,7 @@ impl Graph {
     pub(crate) fn push(
         &mut self,
         op: Op,
-        args: SmallVec<[Value; 3]>,
+        args: SmallVec<Value, 3>,
         types: impl IntoIterator<Item = Type>,
         origin: Origin,
     ) -> &Node {

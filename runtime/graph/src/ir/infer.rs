@@ -1,12 +1,12 @@
 //! Each operation's rule for the types of its results.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::elementwise::Domain;
 use super::{Binary, Branch, DType, Direction, Graph, Loop, Op, Reduction, Shape, Type, Update};
 use crate::{Error, ErrorKind};
 
-type Types = SmallVec<[Type; 1]>;
+type Types = SmallVec<Type, 1>;
 
 impl Op {
     /// The types of the results for operands of these types, or why they do not fit.
@@ -16,7 +16,7 @@ impl Op {
             Self::Loop(repeat) => rule.repeat(repeat)?,
             Self::Branch(branch) => rule.branch(branch)?,
             Self::Call(call) => rule.results_of(&call.body, args)?,
-            _ => smallvec![rule.primitive()?],
+            _ => SmallVec::from([rule.primitive()?]),
         };
         types.iter().try_for_each(|ty| ty.shape.check())?;
         Ok(types)

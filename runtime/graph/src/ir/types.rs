@@ -62,11 +62,11 @@ impl fmt::Display for DType {
 }
 
 /// A list of axis numbers.
-pub type Axes = SmallVec<[usize; 4]>;
+pub type Axes = SmallVec<usize, 4>;
 
 /// The extent of each axis, outermost first.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Shape(SmallVec<[usize; 4]>);
+pub struct Shape(SmallVec<usize, 4>);
 
 impl Shape {
     /// The most elements that a shape may span, counting an empty axis as one.
@@ -126,7 +126,7 @@ impl DerefMut for Shape {
 
 impl From<&[usize]> for Shape {
     fn from(extents: &[usize]) -> Self {
-        Self(SmallVec::from_slice(extents))
+        Self(SmallVec::from(extents))
     }
 }
 

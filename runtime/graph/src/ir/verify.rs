@@ -38,7 +38,7 @@ impl Graph {
 
 #[cfg(test)]
 mod tests {
-    use smallvec::smallvec;
+    use smallvec::SmallVec;
 
     use crate::{DType, Graph, Op, Origin, Type, Unary};
 
@@ -46,7 +46,7 @@ mod tests {
         let mut graph = Graph::default();
         let x = graph.parameter(Type::new(DType::F32, [2]));
         graph.inputs.extend(listed.then_some(x));
-        graph.push(Op::Unary(Unary::Exp), smallvec![x], [result], Origin::default());
+        graph.push(Op::Unary(Unary::Exp), SmallVec::from([x]), [result], Origin::default());
         graph
     }
 

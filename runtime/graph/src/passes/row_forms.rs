@@ -1,6 +1,6 @@
 //! Finds out whether a loop's body can be computed for some of its rows alone, and from what.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::loop_roles::terms;
 use crate::flow::Marks;
@@ -24,7 +24,7 @@ const REACH: usize = 64;
 pub(super) struct Forms<'g> {
     body: &'g Graph,
     rows: usize,
-    needs: Vec<SmallVec<[Form; 2]>>,
+    needs: Vec<SmallVec<Form, 2>>,
     /// The form of each output of the body.
     pub outputs: Vec<Form>,
 }
@@ -72,7 +72,7 @@ impl<'g> Forms<'g> {
         &self.needs[value.index()]
     }
 
-    pub fn of_node(&self, node: &Node) -> SmallVec<[Form; 2]> {
+    pub fn of_node(&self, node: &Node) -> SmallVec<Form, 2> {
         node.results().flat_map(|result| self.needs(result)).copied().collect()
     }
 
@@ -98,10 +98,10 @@ impl<'g> Forms<'g> {
     }
 
     /// The forms of a node's operands from which its result follows in `form`.
-    pub fn operands(&self, node: &Node, form: Form) -> Option<SmallVec<[Form; 3]>> {
+    pub fn operands(&self, node: &Node, form: Form) -> Option<SmallVec<Form, 3>> {
         use Form::{Partial, Rows, Whole};
         let shape = |value: Value| &self.body.ty(value).shape;
-        let all = |form| Some(smallvec![form; node.args.len()]);
+        let all = |form| Some(smallvec::from_elem(form, node.args.len()));
         let (to, from) = (shape(node.result()), node.args.first().map(|&arg| shape(arg)));
         let is_constant = |arg: Value| {
             self.body.producer(arg).is_some_and(|node| matches!(node.op, Op::Full(..)))
@@ -116,13 +116,13 @@ impl<'g> Forms<'g> {
             (Partial, Op::Binary(Binary::Mul | Binary::Div))
                 if is_constant(node.args[1]) && self.body.ty(node.result()).dtype.is_float() =>
             {
-                Some(smallvec![Partial, Whole])
+                Some(SmallVec::from([Partial, Whole]))
             }
             (Partial, Op::Reduce(Reduction::Sum, axes)) => all(Rows(
                 *axes.iter().find(|&&axis| from.is_some_and(|from| from[axis] == self.rows))?,
             )),
             (Partial, Op::Matmul(_)) if from?.last() == Some(&self.rows) => {
-                Some(smallvec![Rows(to.len() - 1), Rows(to.len() - 2)])
+                Some(SmallVec::from([Rows(to.len() - 1), Rows(to.len() - 2)]))
             }
 
             (Rows(_), op) if op.is_elementwise() || matches!(op, Op::Full(..) | Op::Reduce(..)) => {
@@ -143,11 +143,11 @@ impl<'g> Forms<'g> {
                 all(Rows((0..from.len()).find(same)?))
             }
             (Rows(row), Op::Matmul(_)) => Some(match to.len() - row {
-                1 => smallvec![Whole, form],
-                2 => smallvec![form, Whole],
-                _ => smallvec![form, form],
+                1 => SmallVec::from([Whole, form]),
+                2 => SmallVec::from([form, Whole]),
+                _ => SmallVec::from([form, form]),
             }),
-            (Rows(row), &Op::Gather(axis)) if axis == row => Some(smallvec![Whole, form]),
+            (Rows(row), &Op::Gather(axis)) if axis == row => Some(SmallVec::from([Whole, form])),
             (Rows(row), op) if row < op.batch_axes(to.len())? => all(form),
             _ => None,
         }

@@ -83,7 +83,7 @@ impl Repeat {
         self.body.enter(scratch, addresses);
 
         // For a tape that is written, its handle. For one that is read, its entries and their number.
-        let mut open = SmallVec::<[(i64, *mut u8, usize); 32]>::new();
+        let mut open = SmallVec::<(i64, *mut u8, usize), 32>::new();
         let mut widest = 0;
         for Sequence { whole, source, .. } in &self.sequences {
             let slot = addresses.of(whole).cast::<i64>();

@@ -92,7 +92,7 @@ pub(in crate::cpu) enum Operand {
 pub(in crate::cpu) struct Instruction {
     pub routine: Routine,
     /// The target, then the arguments.
-    pub operands: SmallVec<[Operand; 4]>,
+    pub operands: SmallVec<Operand, 4>,
 }
 
 /// A view that a kernel uses.

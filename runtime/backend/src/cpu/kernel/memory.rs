@@ -128,7 +128,7 @@ pub(super) fn for_each_index(
     if extents.contains(&0) {
         return;
     }
-    let mut index: SmallVec<[usize; 6]> = smallvec::smallvec![0; extents.len()];
+    let mut index: SmallVec<usize, 6> = smallvec::from_elem(0, extents.len());
     let index = &mut index[..];
     index[0] = first.start;
     while index[0] < first.end {
