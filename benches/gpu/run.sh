@@ -16,5 +16,5 @@ if [ -z "${SKIP_TESTS:-}" ]; then
   TEST_GPU=$device ./suite --quiet gpu:: || status=1
 fi
 python3 benches/peers/compare.py --built "$PWD/workloads" --device "$device" \
-  --rounds 1 --seconds 0.5 "${@:---filling}" || status=1
+  --jobs "$(nproc)" --rounds 1 --seconds 0.3 "${@:---filling}" || status=1
 exit $status

@@ -64,6 +64,9 @@ struct Options {
     /// how long to time each workload (default: 1.5)
     #[argh(option, default = "1.5")]
     seconds: f64,
+    /// once compiled, print "ready" and wait for a line before timing
+    #[argh(switch)]
+    paced: bool,
     /// print the names of the workloads and stop
     #[argh(switch)]
     list: bool,
@@ -109,7 +112,7 @@ impl Peer {
                 survey(&mut *(self.build)(entry.model, &data), &folder.join(entry.name))?
             } else {
                 let mut workload = (self.build)(entry.model, &data);
-                timing::measure(|| workload.step(), budget)
+                timing::measure(|| workload.step(), budget, options.paced)
             };
             line["workload"] = json!(entry.name);
             line["peer"] = json!(self.name);

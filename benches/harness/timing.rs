@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-/// Times the first call, skips the second, then takes the median of at least five more.
-pub fn measure(mut step: impl FnMut() -> f64, budget: Duration) -> Value {
+/// Times the first call, skips two, then takes the median of at least five more. If it is `paced`,
+/// it says when it is ready for those, and waits for a line.
+pub fn measure(mut step: impl FnMut() -> f64, budget: Duration, paced: bool) -> Value {
     let mut timed = || {
         let start = Instant::now();
         black_box(step());
@@ -14,6 +15,11 @@ pub fn measure(mut step: impl FnMut() -> f64, budget: Duration) -> Value {
     };
     let first = timed();
     timed();
+    timed();
+    if paced {
+        println!("ready");
+        std::io::stdin().lines().next();
+    }
     let (mut times, start) = (Vec::new(), Instant::now());
     while times.len() < 5 || start.elapsed() < budget {
         times.push(timed());

@@ -8,20 +8,21 @@ compare.py --device cuda --peers jax,torch-compile --filling
 """
 
 import argparse
+import itertools
 import json
-import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tabulate import tabulate
 from tqdm import tqdm
 
-ROOT = Path(__file__).resolve().parents[2]
+from processes import Failure, in_turn, output
+
 US = "tracewright"
 PEERS = ["jax", "torch", "torch-compile", "burn"]
 # The cargo arguments that build each Rust side.
@@ -60,18 +61,6 @@ class Timing:
     version: str
     first_call_ms: float
     step_us: float
-
-
-class Failure(SystemExit):
-    """A command that failed. Unless it is caught, it ends the comparison."""
-
-
-def output(command: list[str]) -> list[str]:
-    """The lines that a command prints."""
-    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
-    if done.returncode:
-        raise Failure(f"failed with status {done.returncode}: {shlex.join(command)}")
-    return done.stdout.splitlines()
 
 
 def prepare(peer: str, device: str) -> list[str]:
@@ -123,13 +112,15 @@ def table(
     return str(tabulate(lines, headers, "pipe", colalign=alignment, disable_numparse=True))
 
 
-def report(timings: list[Timing], columns: list[str], errors: dict[str, str]) -> str:
+def report(timings: list[Timing], columns: list[str], errors: dict[str, str], jobs: int) -> str:
     steps, first_calls = defaultdict(list), defaultdict(list)
     for timing in timings:
         steps[timing.workload, timing.peer].append(timing.step_us)
         first_calls[timing.workload, timing.peer].append(1e3 * timing.first_call_ms)
     versions = ", ".join(dict.fromkeys(f"{t.peer} {t.version}" for t in timings))
     tables = [table("Step", columns, steps, errors), table("First call", columns, first_calls)]
+    # First calls that shared the processor say little.
+    tables = tables if jobs == 1 else tables[:1]
     legend = (
         "The error is Tracewright's largest in the loss or a gradient, relative to JAX's. "
         f"A ratio is the peer's time over Tracewright's. {versions}."
@@ -149,13 +140,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--built", metavar="PATH", help="the workloads benchmark, if it is built")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.5, help="per run; default: %(default)s")
+    parser.add_argument("--jobs", type=int, default=1, help="runs that compile at once; default: 1")
     args = parser.parse_args()
     usual = [peer for peer in PEERS if args.device == "cpu" or peer not in CARGO]
     args.peers = args.peers.split(",") if args.peers else usual
     if unknown := [peer for peer in args.peers if peer not in PEERS]:
         parser.error(f"there is no peer `{unknown[0]}`: choose from {', '.join(PEERS)}")
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if min(args.rounds, args.jobs) < 1:
+        parser.error("--rounds and --jobs must be at least 1")
     return args
 
 
@@ -177,26 +169,38 @@ def main() -> None:
         cases[f"{workload}, filling"] = arguments(workload, FILLING[workload].split())
     jax = [*prepare("jax", "cpu"), *theirs]
 
-    # A failure costs one cell, and each figure is logged at once in case time runs out. Peers take
-    # turns, so that a busy spell slows them alike. Each run is a fresh process, so that no first
-    # call profits from an earlier workload.
-    errors, timings, failures = dict.fromkeys(cases, "FAILED"), [], []
-    for case, words in tqdm(cases.items(), disable=None):
+    # A failure costs one cell, and each figure is logged at once in case time runs out.
+    failures: list[Failure] = []
+
+    def error(words: list[str]) -> str:
         try:
-            errors[case] = f"{check(commands, jax, words):.0e}"
+            return f"{check(commands, jax, words):.0e}"
         except Failure as failure:
-            failures.append(str(failure))
-        for peer in [p for p in commands if words[0] not in SKIPPED.get(p, ())] * args.rounds:
-            try:
-                line = json.loads(output([*commands[peer], *words])[-1])
-                timings.append(Timing(**line | {"workload": case}))
-                tqdm.write(json.dumps(asdict(timings[-1]) | {"error": errors[case]}), sys.stderr)
-            except Failure as failure:
-                failures.append(str(failure))
-    print(report(timings, list(commands), errors))
+            failures.append(failure)
+            return "FAILED"
+
+    with ThreadPoolExecutor(args.jobs) as pool:
+        errors = dict(zip(cases, pool.map(error, cases.values()), strict=True))
+    print(json.dumps(errors), file=sys.stderr)
+
+    # Peers take turns, so that a busy spell slows them alike. Each run is a fresh process, so that
+    # no first call profits from an earlier workload.
+    runs = [
+        (case, [*commands[peer], *cases[case]])
+        for _, case, peer in itertools.product(range(args.rounds), cases, commands)
+        if cases[case][0] not in SKIPPED.get(peer, ())
+    ]
+    lines, timings = in_turn([command for _, command in runs], args.jobs), []
+    for (case, _), line in zip(tqdm(runs, disable=None), lines, strict=True):
+        if isinstance(line, Failure):
+            failures.append(line)
+            continue
+        timings.append(Timing(**json.loads(line) | {"workload": case}))
+        tqdm.write(json.dumps(asdict(timings[-1])), sys.stderr)
+    print(report(timings, list(commands), errors, args.jobs))
     if args.device == "wgpu":
         print("Only Tracewright ran on wgpu. The peers ran on the CPU.")
-    sys.exit("\n".join(failures) or None)
+    sys.exit("\n".join(map(str, failures)) or None)
 
 
 if __name__ == "__main__":

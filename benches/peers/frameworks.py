@@ -3,6 +3,7 @@
 Each imports its library only when it is chosen, so a run needs and loads only that one.
 """
 
+import os
 from collections.abc import Callable
 from functools import partial
 
@@ -36,6 +37,8 @@ class Jax:
     """`jax.jit` over the whole step, with donated buffers and `lax.scan`."""
 
     def __init__(self, device: str) -> None:
+        # Otherwise each process takes three quarters of a GPU's memory.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         import jax
         import jax.numpy as jnp
 

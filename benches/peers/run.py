@@ -27,10 +27,14 @@ def seconds(step: Callable[[], float]) -> float:
     return time.perf_counter() - start
 
 
-def measure(step: Callable[[], float], budget: float) -> dict[str, float]:
-    """Times the first call, skips the second, then takes the median of at least five more."""
+def measure(step: Callable[[], float], budget: float, paced: bool) -> dict[str, float]:
+    """Times the first call, skips two, then takes the median of at least five more."""
     first = seconds(step)
     step()
+    step()
+    if paced:
+        print("ready", flush=True)
+        input()
     times: list[float] = []
     deadline = time.perf_counter() + budget
     while len(times) < 5 or time.perf_counter() < deadline:
@@ -79,6 +83,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--export", type=Path, metavar="DIR")
+    parser.add_argument("--paced", action="store_true", help="wait for a line before timing")
     args = parser.parse_intermixed_args()
     chosen = {name: resized(name, args.set) for name in args.workloads}
     framework = FRAMEWORKS[args.peer](args.device)
@@ -87,7 +92,7 @@ def main() -> None:
         if args.export:
             result = export(framework, work, args.export / f"{name}.safetensors")
         else:
-            result = measure(framework.stepper(work), args.seconds)
+            result = measure(framework.stepper(work), args.seconds, args.paced)
         line = {"workload": name, "peer": args.peer, "version": framework.version} | result
         print(json.dumps(line), flush=True)
 

@@ -116,7 +116,7 @@ impl CubeKernel for Kernel {
 }
 
 impl Description {
-    /// What a profiler calls the kernel: the kinds of step in it.
+    /// What a profiler calls the kernel: the kinds of step in it, and the shape of its largest view.
     fn name(&self) -> String {
         let kind = |step: &Step| match step {
             Step::Task(task) => match &task.job {
@@ -132,7 +132,14 @@ impl Description {
             _ => "team",
         };
         let kinds: BTreeSet<_> = self.steps.iter().map(kind).collect();
-        kinds.into_iter().fold("tracewright".into(), |name, kind| name + "_" + kind)
+        let mut shapes = Vec::new();
+        for step in &self.steps {
+            step.clone().visit(&mut |view, _| shapes.push(view.shape.clone()));
+        }
+        let largest = shapes.iter().max_by_key(|shape| shape.elements()).into_iter();
+        let extents = largest.flat_map(|shape| shape.iter().map(usize::to_string));
+        let words = kinds.into_iter().map(String::from).chain(extents);
+        words.fold("tracewright".into(), |name, word| name + "_" + &word)
     }
 
     fn write<'c>(&self, code: &'c Code<'c>) {
