@@ -70,11 +70,18 @@ fn refuse_in_trace(name: &str) {
     }
 }
 
+/// What [`draw`] will give.
+pub(crate) fn next() -> Scalar {
+    let Counter { seed, draws } = COUNTER.get();
+    Scalar::Int(mix(seed, draws))
+}
+
 /// Advances this thread's generator.
 pub(crate) fn draw() -> Scalar {
-    let Counter { seed, draws } = COUNTER.get();
-    COUNTER.set(Counter { seed, draws: draws.wrapping_add(1) });
-    Scalar::Int(mix(seed, draws))
+    let key = next();
+    COUNTER
+        .with(|counter| counter.update(|old| Counter { draws: old.draws.wrapping_add(1), ..old }));
+    key
 }
 
 /// An i64 scalar that differs for every draw, every call of a model and every step of a loop.

@@ -8,16 +8,21 @@ mod twins;
 mod branches;
 mod caching;
 mod data;
+mod debugging;
 mod errors;
 mod files;
 mod flow_errors;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
+mod graphs;
 mod host_code;
+#[cfg(feature = "burn")]
+mod interop;
 mod known_values;
 mod layers;
 mod linalg;
 mod loops;
+mod memory;
 mod models;
 mod ops;
 mod optimisers;

@@ -161,8 +161,25 @@ impl Array {
         Self { ty, storage: Storage::Host { tensor, dense } }
     }
 
+    /// Shares the memory of a tensor from the user's own Burn code.
+    pub fn adopt(tensor: FlexTensor) -> Result<Self, Error> {
+        use DType::{BF16, Bool, F16, F32, F64, I32, I64, U8};
+        let given = tensor.dtype();
+        let Some(dtype) = [F32, F64, F16, BF16, I32, I64, U8, Bool]
+            .into_iter()
+            .find(|&dtype| burn_dtype(dtype) == given)
+        else {
+            return Err(Error::new(
+                ErrorKind::DType,
+                format!("no tensor holds Burn's {given:?}; `cast` it first"),
+            ));
+        };
+        let ty = Type::new(dtype, &tensor.layout().shape()[..]);
+        Ok(Self::from_burn(tensor, ty))
+    }
+
     /// Burn's tensor on the host, which has one axis if this has none.
-    pub(crate) fn into_burn(self) -> FlexTensor {
+    pub fn into_burn(self) -> FlexTensor {
         match self.storage {
             Storage::Host { tensor, .. } => tensor,
             #[cfg(feature = "gpu")]

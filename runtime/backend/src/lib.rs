@@ -17,8 +17,8 @@ mod plan;
 mod tape_limit;
 
 pub use array::{Array, Element};
-pub use burn::{apply, evaluate};
-pub use cpu::Strategy;
+pub use burn::{apply, evaluate, evaluate_without_nans};
+pub use cpu::{Strategy, timed};
 pub use device::{Device, Precision};
 #[cfg(feature = "gpu")]
 pub use gpu::Counts;

@@ -91,7 +91,7 @@ impl Plan {
         }
     }
 
-    /// [`Self::new`] for the CPU, for comparing one strategy with the other.
+    /// [`Self::new`] for the CPU, with a choice of strategy.
     pub fn with_strategy(
         graph: &Graph,
         access: &[Access],
@@ -108,6 +108,11 @@ impl Plan {
     /// The device's memory that a call borrows for its temporaries, not counting tapes.
     pub fn arena_bytes(&self) -> usize {
         either!(&self.0, plan => plan.arena_bytes())
+    }
+
+    /// How many kernels it has. On the CPU, those in a loop's body count once.
+    pub fn kernels(&self) -> usize {
+        either!(&self.0, plan => plan.kernels())
     }
 
     /// Starts a call.

@@ -63,6 +63,14 @@ impl Error {
         self
     }
 
+    /// Puts `context` before the message.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn within(mut self, context: &str) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
     /// The kind of mistake.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -6,13 +6,15 @@
 
 mod build;
 mod derive;
+mod edit;
 mod error;
 mod flow;
 mod ir;
 mod passes;
 
-pub use build::{Body, Builder, RegionKind, Var, Vars};
-pub use derive::{Residuals, Vjp, checkpoint, gradient, jvp, vjp, vmap, with_vjp};
+pub use build::{Body, Builder, Excerpt, RegionKind, Var, Vars};
+pub use derive::{Residuals, Vjp, checkpoint, gradient, in_segments, jvp, vjp, vmap, with_vjp};
+pub use edit::{Document, Draft, Scaling};
 pub use error::{Error, ErrorKind, Origin};
 pub use ir::*;
 pub use passes::{Processor, legalise, optimise};

@@ -138,7 +138,7 @@ pub(super) fn insert(model: TypeId, probe: &Probe, compiled: Compiled) -> Arc<En
 
 #[cfg(test)]
 mod tests {
-    use super::super::compiled::{Lowering, Traced};
+    use super::super::{Lowering, Traced};
     use super::*;
     use crate::Tensor;
     use crate::trace::Region;

@@ -8,47 +8,33 @@ use tracewright_backend::Precision;
 
 use super::arguments::{Arguments, Slot, Slots, cells};
 use super::cache::{self, Entry};
-use super::compiled::{Compiled, Lowering, SURVEYED, Traced};
+use super::compiled::{Compiled, SURVEYED, Traced};
 use super::unused::{self, Usage};
-use super::{Signature, churn};
+use super::{Lowering, Settings, Signature, budget, churn};
 use crate::device::{self, Here, Place};
 use crate::error::{OrRaise, raise, refuse};
 use crate::nn::Mode;
 use crate::trace::{self, Region};
 use crate::tree::walk::{self, Reach};
 use crate::tree::{AnyTree, Aspect, Outline, Probe, Tree, entries};
-use crate::{DType, Tensor};
+use crate::{DType, Error, Tensor};
 
 thread_local! {
-    static LOWERING: Cell<Lowering> = const { Cell::new(Lowering::Tuned) };
     /// The memory of the last call's key.
     static WORDS: Cell<Vec<u64>> = const { Cell::new(Vec::new()) };
 }
 
 /// Runs `f` with models evaluated as traced, one Burn call an operation, for tests to compare with.
 pub fn plainly<R>(f: impl FnOnce() -> R) -> R {
-    lowered(Lowering::Plain, f)
+    Settings::with(|settings| settings.lowering = Lowering::Plain, f)
 }
 
 /// Runs `f`, and returns the graph and accesses of each plan that it compiles, optimised for a GPU.
 pub fn plans_for_gpu(
     f: impl FnOnce(),
 ) -> Vec<(tracewright_graph::Graph, Vec<tracewright_backend::Access>)> {
-    lowered(Lowering::Surveyed, f);
+    Settings::with(|settings| settings.lowering = Lowering::Surveyed, f);
     SURVEYED.take()
-}
-
-fn lowered<R>(lowering: Lowering, f: impl FnOnce() -> R) -> R {
-    struct Restore(Lowering);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            LOWERING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(LOWERING.replace(lowering));
-    f()
 }
 
 /// Calls the model `body`, which must capture nothing: its type is its identity.
@@ -81,17 +67,28 @@ pub(crate) fn call_on_owned<A: Arguments, R: Tree, F: Fn(&mut A::Owned) -> R>(
     }
     let model = typeid::of::<F>();
     let found = find(model, signature, &slots(&mut args));
-    let entry = match found {
-        Some(entry) => entry,
-        None => find_or_compile(model, signature, &mut args, &body),
+    let (entry, once);
+    let compiled = match found {
+        None if Settings::current().eager => {
+            once = compile(signature, trace(signature, &mut args, &body), &slots(&mut args))
+                .or_raise();
+            &once
+        }
+        _ => {
+            entry = match found {
+                Some(entry) => entry,
+                None => find_or_compile(model, signature, &mut args, &body),
+            };
+            &entry.compiled
+        }
     };
-    let mut result: R = entry.compiled.result().duplicate_as();
-    entry.compiled.run(signature.name, &mut slots(&mut args), &mut result);
+    let mut result: R = compiled.result().duplicate_as();
+    compiled.run(signature.name, &mut slots(&mut args), &mut result);
     result
 }
 
 #[inline]
-fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
+pub(super) fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
     let mut slots = Slots::new();
     args.slots(&mut slots);
     slots
@@ -100,8 +97,20 @@ fn slots<A: Arguments>(args: &mut A) -> Slots<'_> {
 #[track_caller]
 fn probe<'a>(slots: &'a [Slot]) -> Probe<'a> {
     let mut probe = Probe::reusing(WORDS.take());
-    let settings = [Mode::current() as u8, LOWERING.get() as u8, Precision::current() as u8, 0];
-    probe.words.push(u32::from_le_bytes(settings).into());
+    let Settings { lowering, eager, taps, memory, .. } = Settings::current();
+    let [eager, taps, limited] = [eager, taps, memory.is_some()].map(u8::from);
+    let (mode, precision) = (Mode::current() as u8, Precision::current() as u8);
+    probe.words.push(u64::from_le_bytes([
+        mode,
+        precision,
+        lowering as u8,
+        eager,
+        taps,
+        limited,
+        0,
+        0,
+    ]));
+    probe.words.extend(memory.map(|bytes| bytes as u64));
     slots.iter().for_each(|slot| slot.tree().walk(&mut probe));
     probe.end_with_device(device::current());
     probe
@@ -120,11 +129,20 @@ fn find(model: TypeId, signature: &Signature, slots: &[Slot]) -> Option<Arc<Entr
 
 #[cold]
 #[track_caller]
-fn compile(model: TypeId, signature: &Signature, slots: &[Slot], traced: Traced) -> Arc<Entry> {
+fn compile(signature: &Signature, traced: Traced, slots: &[Slot]) -> Result<Compiled, Error> {
+    let lowering = match Settings::current() {
+        Settings { eager: true, lowering, .. } if lowering != Lowering::Watched => Lowering::Plain,
+        settings => settings.lowering,
+    };
+    Compiled::new(traced, lowering, place(signature, slots))
+}
+
+#[cold]
+#[track_caller]
+fn keep(model: TypeId, signature: &Signature, slots: &[Slot], compiled: Compiled) -> Arc<Entry> {
     if let Some(warning) = churn::note(model, signature, outline(signature, slots)) {
         eprintln!("warning: {warning}");
     }
-    let compiled = Compiled::new(traced, LOWERING.get(), place(signature, slots)).or_raise();
     let probe = probe(slots);
     let entry = cache::insert(model, &probe, compiled);
     WORDS.set(probe.words);
@@ -180,7 +198,10 @@ fn find_or_compile<A: Arguments, R: Tree>(
 ) -> Arc<Entry> {
     loop {
         if let Some(traced) = try_trace(signature, args, body) {
-            return compile(model, signature, &slots(args), traced);
+            let whole = compile(signature, traced, &slots(args)).or_raise();
+            let again = || compile(signature, trace(signature, args, body), &slots(args));
+            let compiled = budget::fit(signature, whole, again).or_raise();
+            return keep(model, signature, &slots(args), compiled);
         }
         if let Some(entry) = find(model, signature, &slots(args)) {
             return entry;
@@ -188,10 +209,21 @@ fn find_or_compile<A: Arguments, R: Tree>(
     }
 }
 
+/// [`trace`], for a graph that is kept, and so must not depend on the arguments' values.
+#[track_caller]
+pub(crate) fn trace_without_values<A: Arguments, R: Tree>(
+    signature: &Signature,
+    args: &mut A,
+    body: &impl Fn(&mut A::Owned) -> R,
+) -> Traced {
+    let _settings = Settings { eager: false, ..Settings::current() }.enter();
+    trace(signature, args, body)
+}
+
 /// Records `body` in a trace of its own.
 #[cold]
 #[track_caller]
-pub(super) fn trace<A: Arguments, R: Tree>(
+fn trace<A: Arguments, R: Tree>(
     signature: &Signature,
     args: &mut A,
     body: &impl Fn(&mut A::Owned) -> R,
@@ -216,7 +248,7 @@ fn try_trace<A: Arguments, R: Tree>(
     let mut owned = args.to_owned();
     let inputs = declare(&region, &mut owned);
     let cells = cells(&slots(args));
-    let states: Vec<_> = cells.iter().map(|cell| region.input_like(&cell.read())).collect();
+    let states: Vec<_> = cells.iter().map(|cell| region.stand_in(&cell.read())).collect();
     trace::write_each(&cells, &mut states.iter().cloned());
     let result = Box::new(body(&mut owned));
     let mut written = Vec::new();
@@ -253,7 +285,7 @@ fn warn_of_unused(signature: &Signature, slots: &[Slot], before: &[Tensor], afte
 
 /// Replaces each tensor of `owned` with an input of `region`, and returns the inputs.
 fn declare(region: &Region, owned: &mut dyn AnyTree) -> Vec<Tensor> {
-    owned.walk_mut(Reach::All, &mut |tensor| *tensor = region.input_like(tensor));
+    owned.walk_mut(Reach::All, &mut |tensor| *tensor = region.stand_in(tensor));
     walk::tensors(owned, Reach::All)
 }
 

@@ -1,10 +1,11 @@
 //! The functions that a free model gets: `NAME::value_and_grad`, `NAME::vjp` and `NAME::graph`.
 
+use super::Signature;
 use super::arguments::Arguments;
-use super::call::{call_on_owned, trace};
-use super::{Graph, Signature};
-use crate::Tree;
+use super::call::{call_on_owned, slots, trace_without_values};
+use crate::graph::Holding;
 use crate::transform::{self, Linearised, Pullback};
+use crate::{Graph, Tree};
 
 /// Where the arguments marked `#[grad]`, together a `G`, are in the list of all, an `Owned`.
 pub struct Marked<Owned, G> {
@@ -84,10 +85,13 @@ pub fn graph<A: Arguments, R: Tree, G: Tree>(
     model: impl Fn(A::Lent<'_>) -> R,
 ) -> Graph {
     let wrt = std::cell::Cell::new(Vec::new());
-    let traced = trace(signature, &mut args, &|owned| {
+    let traced = trace_without_values(signature, &mut args, &|owned| {
         let marked = (marked.get)(A::Owned::duplicate(owned));
         wrt.set(transform::differentiable_among(owned, &marked));
         model(A::lend(owned))
     });
-    Graph::new(traced.graph, wrt.take())
+    let slots = slots(&mut args);
+    let named = signature.parameters.iter().zip(&slots);
+    let arguments = Vec::from_iter(named.map(|(&name, slot)| (name, slot.tree(), Holding::Params)));
+    Graph::from_trace(traced, &arguments, Some(&wrt.take()))
 }

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 
 use smallvec::SmallVec;
-use tracewright_backend::{Access, Array, Call, Plan, evaluate};
-use tracewright_graph::{Error, Graph, Processor, Scalar, optimise};
+use tracewright_backend::{Access, Array, Call, Plan, Strategy, evaluate, evaluate_without_nans};
+use tracewright_graph::{Error, ErrorKind, Graph, Processor, Scalar, optimise};
 
+use super::Lowering;
 use super::arguments::{Slot, cells};
 use crate::device::Place;
 use crate::error::{OrRaise, refuse};
@@ -13,16 +14,7 @@ use crate::tensor::value::Value;
 use crate::trace::{Capture, Cell, Recording, Region, Suspension};
 use crate::tree::walk::{self, Reach, Walk};
 use crate::tree::{AnyTree, entries};
-use crate::{Tensor, random};
-
-/// How a graph is run.
-#[derive(Clone, Copy)]
-pub(super) enum Lowering {
-    Tuned,
-    Plain,
-    /// Tuned, with a copy left in [`SURVEYED`].
-    Surveyed,
-}
+use crate::{Report, Tensor, random};
 
 thread_local! {
     pub(super) static SURVEYED: RefCell<Vec<(Graph, Vec<Access>)>> = const { RefCell::new(Vec::new()) };
@@ -56,8 +48,8 @@ struct Binding {
 
 /// A model as traced. Its graph gives the result's tensors and states, the new values of the
 /// arguments' states, the replacements, and last the updates.
-pub(super) struct Traced {
-    pub graph: Graph,
+pub(crate) struct Traced {
+    graph: Graph,
     binding: Binding,
 }
 
@@ -65,7 +57,7 @@ impl Traced {
     /// Ends `region`, in which the tensors `before` became `after`. Each of `states` is a cell of
     /// the arguments, with the input that stands for it.
     #[track_caller]
-    pub fn new(
+    pub(super) fn new(
         region: Region,
         before: &[Tensor],
         after: &[Tensor],
@@ -106,6 +98,16 @@ impl Traced {
         });
         Self { graph, binding: Binding { effects, states, returns_states, captures, result } }
     }
+
+    /// The graph, its last inputs, and for each output the state among the inputs that it updates.
+    pub fn into_parts(self) -> (Graph, Vec<Capture>, Vec<Option<usize>>) {
+        let Binding { effects, states, captures, .. } = self.binding;
+        let updated = (effects.len()..).zip(states).filter(|(_, updated)| *updated);
+        let written = effects.iter().filter(|&&effect| effect != Effect::Keeps).map(|_| None);
+        let last: Vec<_> = updated.map(|(input, _)| Some(input)).chain(written).collect();
+        let updates = [vec![None; self.graph.outputs().len() - last.len()], last].concat();
+        (self.graph, captures, updates)
+    }
 }
 
 fn cells_of(tree: &dyn Walk) -> Vec<Cell> {
@@ -115,9 +117,11 @@ fn cells_of(tree: &dyn Walk) -> Vec<Cell> {
 }
 
 enum Program {
-    Tuned(Plan),
-    Plain(Graph, Place),
+    Tuned(Plan, Option<Box<Report>>),
+    Plain(Graph, Place, Evaluate),
 }
+
+type Evaluate = fn(&Graph, &[Array], Place) -> Result<Vec<Array>, Error>;
 
 /// A model that is ready to run.
 pub(super) struct Compiled {
@@ -138,24 +142,44 @@ impl Compiled {
         let mut bytes = graph.size() * NODE_BYTES;
         bytes += Capture::move_all(&mut binding.captures, place);
         let program = match lowering {
-            Lowering::Plain => Program::Plain(graph, place),
-            Lowering::Tuned | Lowering::Surveyed => {
+            Lowering::Plain => Program::Plain(graph, place, evaluate),
+            Lowering::Watched => Program::Plain(graph, place, evaluate_without_nans),
+            Lowering::Tuned | Lowering::Timed | Lowering::Reported | Lowering::Surveyed => {
                 let access = |input| match binding.effects.get(input) {
                     Some(Effect::Updates) => Access::Update,
                     _ => Access::Read,
                 };
                 let access: Vec<_> = (0..graph.inputs().len()).map(access).collect();
-                let plan = Plan::new(&optimise(&graph, place.processor()), &access, place)?;
+                let optimised = optimise(&graph, place.processor());
+                let plan = match (lowering, place) {
+                    (Lowering::Timed, Place::Cpu) => {
+                        Plan::with_strategy(&optimised, &access, Strategy::Timed)?
+                    }
+                    (Lowering::Timed, _) => {
+                        let message = format!(
+                            "`profile` times the CPU, and this runs on {place}; use its maker's profiler"
+                        );
+                        return Err(Error::new(ErrorKind::Device, message));
+                    }
+                    _ => Plan::new(&optimised, &access, place)?,
+                };
+                let report =
+                    (lowering == Lowering::Reported).then(|| Report::new(&optimised, &plan).into());
                 if let Lowering::Surveyed = lowering {
                     SURVEYED.with_borrow_mut(|all| {
                         all.push((optimise(&graph, Processor::Gpu), access))
                     });
                 }
                 bytes += plan.bytes();
-                Program::Tuned(plan)
+                Program::Tuned(plan, report)
             }
         };
         Ok(Self { program, binding, bytes })
+    }
+
+    /// The memory for its temporaries. Nothing is planned for one that runs an operation at a time.
+    pub fn peak_bytes(&self) -> usize {
+        if let Program::Tuned(plan, _) = &self.program { plan.arena_bytes() } else { 0 }
     }
 
     /// What to duplicate for [`run`](Self::run) to fill in.
@@ -170,10 +194,16 @@ impl Compiled {
         let cells = if self.binding.states.is_empty() { Vec::new() } else { cells(slots) };
         let states: Vec<_> = cells.iter().map(Cell::read).collect();
         let outputs = match &self.program {
-            Program::Tuned(plan) => self.binding.call(plan.call(), name, slots, &states),
-            Program::Plain(graph, place) => {
-                self.binding.evaluate((graph, *place), name, slots, &states)
+            Program::Tuned(plan, report) => {
+                report.iter().for_each(|report| report.note(name));
+                self.binding.call(plan.call(), name, slots, &states)
             }
+            Program::Plain(graph, place, evaluate) => self.binding.evaluate(
+                &|inputs| evaluate(graph, inputs, *place),
+                name,
+                slots,
+                &states,
+            ),
         };
         let mut outputs = outputs.or_raise().into_iter();
         let output = |outputs: &mut smallvec::IntoIter<_, _>, weak| {
@@ -248,7 +278,7 @@ impl Binding {
     #[track_caller]
     fn evaluate(
         &self,
-        (graph, place): (&Graph, Place),
+        evaluate: &dyn Fn(&[Array]) -> Result<Vec<Array>, Error>,
         name: &str,
         slots: &mut [Slot],
         states: &[Tensor],
@@ -257,7 +287,7 @@ impl Binding {
         let tensors =
             tensors.chain(states.iter().cloned()).chain(self.captures.iter().map(Capture::supply));
         let inputs: Vec<_> = tensors.map(|tensor| tensor.to_array(name)).collect();
-        let mut outputs = evaluate(graph, &inputs, place)?;
+        let mut outputs = evaluate(&inputs)?;
         let updates = self.effects.iter().filter(|&&effect| effect == Effect::Updates).count();
         let mut updates = outputs.split_off(outputs.len() - updates).into_iter();
         self.for_each_written(slots, &mut |effect, tensor| {

@@ -1,13 +1,14 @@
 //! What `#[model]` expands to: tracing a function once, and running its plan ever after.
 
 mod arguments;
+mod budget;
 mod cache;
 mod call;
 mod churn;
 mod companions;
 mod compiled;
-mod graph;
 mod operators;
+mod settings;
 mod shapes;
 pub(crate) mod unused;
 
@@ -15,13 +16,14 @@ use std::fmt;
 
 pub(crate) use arguments::Arguments;
 pub use arguments::{Moved, Mutable, Optional, Shared};
+pub use budget::memory_limit;
 pub use cache::set_cache_limit;
-pub(crate) use call::call_on_owned;
 pub use call::{call, plainly, plans_for_gpu};
+pub(crate) use call::{call_on_owned, trace_without_values};
 pub use companions::{Marked, graph, value_and_grad, vjp};
-pub(crate) use compiled::bind_captures;
-pub use graph::Graph;
+pub(crate) use compiled::{Traced, bind_captures};
 pub use operators::{Pair, TensorPair};
+pub(crate) use settings::{Lowering, Settings};
 pub use shapes::{Extent, Shapes};
 
 use crate::trace::Scope;

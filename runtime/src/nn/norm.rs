@@ -174,7 +174,7 @@ impl BatchNorm {
         let mean = x.mean_axis(&axes[..]);
         let centred = x - &mean;
         let variance = centred.square().mean_axis(&axes[..]);
-        let unbiased = &variance * (count as f64 / (count - 1) as f64);
+        let unbiased = &variance + &variance / (count - 1) as f64;
         for (average, newest) in [(&self.running_mean, mean), (&self.running_var, unbiased)] {
             let old = average.value();
             let new = old.cast(x.dtype()) * (1.0 - self.momentum) + newest * self.momentum;

@@ -17,6 +17,8 @@ pub enum FileProblem {
     Io(io::Error),
     /// The file is not in the safetensors format, is cut short, or contradicts itself.
     Malformed(String),
+    /// The file holds no graph, or one that is malformed, too large or from a later release.
+    Graph(String),
     /// What was asked cannot be done: a pattern matches no entry, two entries would share a name,
     /// or an entry has an element type that tensors lack.
     Request(String),
@@ -34,7 +36,7 @@ pub enum FileProblem {
 }
 
 impl FileError {
-    pub(super) fn new(path: &Path, problem: FileProblem) -> Self {
+    pub(crate) fn new(path: &Path, problem: FileProblem) -> Self {
         Self { path: path.into(), problem }
     }
 
@@ -61,6 +63,7 @@ impl fmt::Display for FileError {
         match &self.problem {
             FileProblem::Io(error) => error.fmt(f),
             FileProblem::Malformed(reason) => write!(f, "not a valid safetensors file: {reason}"),
+            FileProblem::Graph(reason) => write!(f, "cannot open a graph: {reason}"),
             FileProblem::Request(reason) => f.write_str(reason),
             FileProblem::Uncreated(paths) => {
                 f.write_str("some tensors do not exist yet; call the model once, then save")?;

@@ -3,7 +3,7 @@
 //! The `safetensors` crate makes and checks the header. The bytes are streamed here, one entry at a
 //! time, so that no second copy of a model is held in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
@@ -40,6 +40,8 @@ pub(super) struct Reader {
     file: File,
     /// Where the entries' bytes begin.
     start: u64,
+    /// The header's metadata.
+    pub notes: HashMap<String, String>,
 }
 
 impl Reader {
@@ -69,7 +71,8 @@ impl Reader {
             return malformed(format!("it has {data} bytes of data, and claims {claimed}"));
         }
         let entries = header.tensors().into_iter().map(|(name, info)| (name, info.clone()));
-        Ok((Self { file, start }, entries.collect()))
+        let notes = header.metadata().clone().unwrap_or_default();
+        Ok((Self { file, start, notes }, entries.collect()))
     }
 
     /// The values of the entry called `name`.
@@ -95,7 +98,11 @@ pub(super) fn dtype(info: &TensorInfo) -> Option<DType> {
     DTYPES.iter().find(|(_, stored)| *stored == info.dtype).map(|&(dtype, _)| dtype)
 }
 
-pub(super) fn write(out: &mut dyn Write, entries: &BTreeMap<String, Array>) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    entries: &BTreeMap<String, Array>,
+    notes: HashMap<String, String>,
+) -> io::Result<()> {
     // With the widest elements first, every entry is aligned for readers that map the file.
     let mut entries: Vec<_> = entries.iter().collect();
     entries.sort_by_key(|(_, array)| std::cmp::Reverse(array.ty().dtype.size()));
@@ -107,10 +114,11 @@ pub(super) fn write(out: &mut dyn Write, entries: &BTreeMap<String, Array>) -> i
         infos.push((name.clone(), TensorInfo { dtype, shape: ty.shape.to_vec(), data_offsets }));
         offset = data_offsets.1;
     }
-    let mut header = serde_json::to_vec(&Metadata::new(None, infos).map_err(io::Error::other)?)?;
+    let notes = Some(notes).filter(|notes| !notes.is_empty());
+    let mut header = serde_json::to_vec(&Metadata::new(notes, infos).map_err(io::Error::other)?)?;
     header.resize(header.len().next_multiple_of(PREFIX as usize), b' ');
     if header.len() as u64 > MAX_HEADER {
-        return Err(io::Error::other("the entries' names are too many for a safetensors header"));
+        return Err(io::Error::other("the header would pass the format's limit of 100 MB"));
     }
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;

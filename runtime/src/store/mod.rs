@@ -8,5 +8,5 @@ mod save;
 mod weights;
 
 pub use error::{FileError, FileProblem};
-pub(crate) use save::save;
+pub(crate) use save::{save, write};
 pub use weights::Weights;

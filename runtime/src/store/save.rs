@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use tracewright_backend::Array;
+
 use super::{FileError, FileProblem, atomic, format};
 use crate::tree::entries::entries;
 use crate::tree::walk::Walk;
@@ -13,9 +15,8 @@ pub(crate) fn save(tree: &dyn Walk, path: &Path) -> Result<(), FileError> {
     let (mut arrays, mut uncreated) = (BTreeMap::new(), Vec::new());
     for entry in entries(tree) {
         let name = &entry.path;
-        if name == format::RESERVED || arrays.contains_key(name) {
-            let message = format!("the name {name:?} is taken; rename the field or the key");
-            return Err(fail(FileProblem::Request(message)));
+        if arrays.contains_key(name) {
+            return Err(fail(taken(name)));
         }
         match entry.value() {
             Some(value) => _ = arrays.insert(entry.path, value.to_host("save")),
@@ -25,5 +26,23 @@ pub(crate) fn save(tree: &dyn Walk, path: &Path) -> Result<(), FileError> {
     if !uncreated.is_empty() {
         return Err(fail(FileProblem::Uncreated(uncreated)));
     }
-    atomic::replace(path, |out| format::write(out, &arrays)).map_err(|error| fail(error.into()))
+    write(path, &arrays, [])
+}
+
+/// Replaces the file with one that has these entries, and `notes` as its metadata.
+pub(crate) fn write(
+    path: &Path,
+    arrays: &BTreeMap<String, Array>,
+    notes: impl IntoIterator<Item = (&'static str, String)>,
+) -> Result<(), FileError> {
+    let notes = notes.into_iter().map(|(key, text)| (key.into(), text)).collect();
+    let written = match arrays.contains_key(format::RESERVED) {
+        true => Err(taken(format::RESERVED)),
+        false => atomic::replace(path, |out| format::write(out, arrays, notes)).map_err(Into::into),
+    };
+    written.map_err(|problem| FileError::new(path, problem))
+}
+
+fn taken(name: &str) -> FileProblem {
+    FileProblem::Request(format!("the name {name:?} is taken; rename the field or the key"))
 }

@@ -147,6 +147,11 @@ impl Weights {
         load::load(&mut self, tree)
     }
 
+    /// What the file's metadata has under `key`.
+    pub(crate) fn note(&self, key: &str) -> Option<&str> {
+        self.reader.notes.get(key).map(String::as_str)
+    }
+
     fn check_matches(&self, pattern: &str) -> Result<(), FileError> {
         let matches = self.names().any(|name| pattern::matches(pattern, name));
         if matches { Ok(()) } else { Err(self.no_entry("matches", pattern)) }

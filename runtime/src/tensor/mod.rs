@@ -15,6 +15,7 @@ mod index;
 mod linalg;
 mod matmul;
 mod messages;
+mod named;
 mod operators;
 mod pool;
 pub(crate) mod promote;

@@ -5,8 +5,8 @@ use std::fmt;
 use tracewright_backend::Element;
 use tracewright_graph::{DType, ErrorKind};
 
-use super::value::Value;
 use super::{Tensor, fail};
+use crate::trace;
 
 impl Tensor {
     /// The extent of each axis.
@@ -38,7 +38,7 @@ impl Tensor {
         self.ty().dtype
     }
 
-    /// The only element, converted as `as` would. Inside a model there is no value to read.
+    /// The only element, converted as `as` would. Inside a model, only [`eager`](crate::eager) mode has one.
     #[track_caller]
     pub fn item<T: Element>(&self) -> T {
         if self.elements() != 1 {
@@ -53,13 +53,17 @@ impl Tensor {
     pub fn to_vec<T: Element>(&self) -> Vec<T> {
         self.to_host("to_vec").to_vec()
     }
+
+    fn lacks_values(&self) -> bool {
+        self.traced_var().is_some_and(|var| trace::value(var).is_none())
+    }
 }
 
 /// Prints nested rows, and only the ends of the axes of a large tensor. A precision, as in `{:.2}`,
-/// applies to each float. A traced tensor prints its type.
+/// applies to each float. A traced tensor prints its type, unless it is under [`eager`](crate::eager).
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if matches!(self.value(), Value::Traced(_)) {
+        if self.lacks_values() {
             return write!(f, "traced {}", self.ty());
         }
         if self.elements() == 0 {
@@ -82,7 +86,7 @@ impl fmt::Display for Tensor {
 /// Prints the type, and then what `Display` does.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !matches!(self.value(), Value::Traced(_)) {
+        if !self.lacks_values() {
             write!(f, "{}{}", self.ty(), if self.rank() > 1 { '\n' } else { ' ' })?;
         }
         fmt::Display::fmt(self, f)

@@ -135,7 +135,10 @@ impl Tensor {
         match &self.value {
             Value::Array(array) => Array::clone(array),
             &Value::Number(number) => Array::full(number, self.ty()).or_raise(),
-            Value::Traced(_) => self.refuse_traced(what),
+            Value::Traced(traced) => match trace::value(traced.var) {
+                Some(array) => array,
+                None => self.refuse_traced(what),
+            },
         }
     }
 
@@ -148,10 +151,16 @@ impl Tensor {
     /// Reports that `what` needs the values of this traced tensor.
     #[track_caller]
     pub(crate) fn refuse_traced(&self, what: &str) -> ! {
+        if trace::is_active() && crate::model::Settings::current().eager {
+            refuse(format!(
+                "`{what}` needs one value, but even under `eager` a loop's body or a `vmap` is traced \
+                 once for all its steps or lanes; see them with `tap`"
+            ));
+        }
         if trace::is_active() {
             refuse(format!(
                 "`{what}` needs a tensor's values, but a tensor has none while it is traced; \
-                 return the tensor from the model and read it there"
+                 return the tensor from the model and read it there, or debug under `eager(|| ..)`"
             ));
         }
         refuse(format!(

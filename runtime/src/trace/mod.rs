@@ -6,6 +6,7 @@
 mod cell;
 mod region;
 mod scope;
+mod values;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tracewright_backend::Array;
-use tracewright_graph::{Builder, DType, Error, Graph, Op, Scalar, Type, Var};
+use tracewright_graph::{Builder, Error, Graph, Op, Origin, Scalar, Var};
 
 pub(crate) use cell::{Cell, Writes, write_each};
 pub(crate) use region::{Capture, Memory, Recording, Region};
-pub use scope::Scope;
 pub(crate) use scope::origin;
+pub use scope::{Scope, scope};
+pub(crate) use values::value;
 
 use crate::Tensor;
 use crate::error::OrRaise;
@@ -41,6 +43,8 @@ struct Trace {
     /// The position of each open loop or batch, outermost first.
     positions: Vec<Tensor>,
     log: cell::Log,
+    /// In eager mode, what each input stands for, and the values that have been worked out.
+    values: FxHashMap<Var, Tensor>,
 }
 
 impl Trace {
@@ -49,11 +53,23 @@ impl Trace {
         Ok(match tensor.value() {
             Value::Traced(traced) => traced.var,
             &Value::Number(x) => self.builder.apply(Op::Full(x, tensor.ty().clone()), &[])?[0],
-            Value::Array(array) => *self.arrays.entry(Arc::as_ptr(array)).or_insert_with(|| {
-                self.hidden.push(Capture::Tensor(tensor.clone()));
-                self.builder.input_at(0, array.ty().clone())
-            }),
+            Value::Array(array) => match self.arrays.get(&Arc::as_ptr(array)) {
+                Some(&var) => var,
+                None => {
+                    let var = self.capture(Capture::Tensor(tensor.clone()));
+                    *self.arrays.entry(Arc::as_ptr(array)).or_insert(var)
+                }
+            },
         })
+    }
+
+    /// Adds a hidden input.
+    fn capture(&mut self, capture: Capture) -> Var {
+        let value = capture.foresee();
+        let var = self.builder.input_at(0, value.ty().clone());
+        self.attach(var, || value);
+        self.hidden.push(capture);
+        var
     }
 
     fn vars<'a>(
@@ -96,7 +112,11 @@ impl Drop for Suspension {
 /// Works on the active trace, with the caller's line as the origin of new nodes and of errors.
 #[track_caller]
 fn with<R>(work: impl FnOnce(&mut Trace) -> Result<R, Error>) -> R {
-    let origin = origin();
+    with_origin(origin(), work)
+}
+
+#[track_caller]
+fn with_origin<R>(origin: Origin, work: impl FnOnce(&mut Trace) -> Result<R, Error>) -> R {
     let outcome = TRACE.with_borrow_mut(|trace| {
         let trace = trace.as_mut().expect("an active trace");
         trace.builder.set_origin(origin);
@@ -108,7 +128,13 @@ fn with<R>(work: impl FnOnce(&mut Trace) -> Result<R, Error>) -> R {
 /// Records an operation that has one result.
 #[track_caller]
 pub(crate) fn apply(op: Op, args: &[&Tensor]) -> Tensor {
-    with(|trace| {
+    apply_at(origin(), op, args)
+}
+
+/// [`apply`], as if it were written at `origin`.
+#[track_caller]
+pub(crate) fn apply_at(origin: Origin, op: Op, args: &[&Tensor]) -> Tensor {
+    with_origin(origin, |trace| {
         let args = trace.vars(args.iter().copied())?;
         Ok(trace.tensor(trace.builder.apply(op, &args)?[0]))
     })
@@ -126,7 +152,13 @@ pub(crate) fn definition(tensor: &Tensor) -> Option<(Op, Vec<Tensor>)> {
 /// Records a copy of `graph` applied to `args`.
 #[track_caller]
 pub(crate) fn inline(graph: &Graph, args: &[Tensor]) -> Vec<Tensor> {
-    with(|trace| {
+    inline_at(origin(), graph, args)
+}
+
+/// [`inline`], where the nodes that have no line of their own get that of `origin`.
+#[track_caller]
+pub(crate) fn inline_at(origin: Origin, graph: &Graph, args: &[Tensor]) -> Vec<Tensor> {
+    with_origin(origin, |trace| {
         let args = trace.vars(args)?;
         Ok(trace.tensors(trace.builder.inline(graph, &args)?))
     })
@@ -145,10 +177,8 @@ pub(crate) fn branch(condition: &Tensor, [then, otherwise]: [Recording; 2]) -> V
 /// The step limit, as an input of the active trace.
 pub(crate) fn step_limit() -> Tensor {
     with(|trace| {
-        let limit = *trace.step_limit.get_or_insert_with(|| {
-            trace.hidden.push(Capture::StepLimit);
-            trace.builder.input_at(0, Type::scalar(DType::I64))
-        });
+        let limit = trace.step_limit.unwrap_or_else(|| trace.capture(Capture::StepLimit));
+        trace.step_limit = Some(limit);
         Ok(trace.tensor(limit))
     })
 }
@@ -157,11 +187,8 @@ pub(crate) fn step_limit() -> Tensor {
 pub(crate) fn next_draw() -> Option<(Tensor, Vec<Tensor>)> {
     TRACE.with_borrow_mut(|trace| {
         let trace = trace.as_mut()?;
-        let key = *trace.key.get_or_insert_with(|| {
-            trace.hidden.push(Capture::Key);
-            trace.builder.input_at(0, Type::scalar(DType::I64))
-        });
-        trace.draws += 1;
+        let key = trace.key.unwrap_or_else(|| trace.capture(Capture::Key));
+        (trace.key, trace.draws) = (Some(key), trace.draws + 1);
         let draw = Tensor::from_weak(Scalar::Int(trace.draws));
         Some((trace.tensor(key), [draw].into_iter().chain(trace.positions.clone()).collect()))
     })

@@ -33,6 +33,11 @@ impl Capture {
         bytes
     }
 
+    /// What [`supply`](Self::supply) will give next.
+    pub(super) fn foresee(&self) -> Tensor {
+        if let Self::Key = self { Tensor::from_weak(random::next()) } else { self.supply() }
+    }
+
     /// The value for one run.
     pub fn supply(&self) -> Tensor {
         match self {
@@ -124,7 +129,17 @@ impl Region {
         with(|trace| Ok(trace.tensor(trace.builder.input_at(self.depth, ty))))
     }
 
-    /// Declares an input that stands for `tensor`.
+    /// Declares an input that will have just the value of `tensor`.
+    pub fn stand_in(&self, tensor: &Tensor) -> Tensor {
+        let input = self.input_like(tensor);
+        with(|trace| {
+            let var = input.traced_var().expect("an input is traced");
+            trace.attach(var, || tensor.clone());
+            Ok(input)
+        })
+    }
+
+    /// Declares an input of the type of `tensor`.
     pub fn input_like(&self, tensor: &Tensor) -> Tensor {
         self.input(tensor.ty().clone()).with_weak(tensor.is_weak())
     }

@@ -10,6 +10,13 @@ thread_local! {
     static PATH: RefCell<Option<Arc<str>>> = const { RefCell::new(None) };
 }
 
+/// The result of `f`, whose operations have `name` on their scope path, as those of a model have its
+/// name. Errors show the path, and [`Graph::scope`](crate::Graph::scope) finds nodes by it.
+pub fn scope<R>(name: &str, f: impl FnOnce() -> R) -> R {
+    let _scope = Scope::enter(name);
+    f()
+}
+
 /// Keeps a name on the scope path until it is dropped.
 pub struct Scope {
     outer: Option<Arc<str>>,

@@ -2,12 +2,12 @@
 
 use std::panic::Location;
 
-use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient};
+use tracewright_graph::{Error, ErrorKind, Graph, Origin, gradient, in_segments};
 
 use super::recorded::Recorded;
 use super::tangents;
 use crate::error::OrRaise;
-use crate::model::unused;
+use crate::model::{Settings, unused};
 use crate::tree::{entries, is_float};
 use crate::{Tensor, Tree, trace};
 
@@ -64,8 +64,10 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
         .map_err(|error| error.at(&origin))
         .or_raise();
     unused::warn_of_loss(caller, x, &recorded.stand_ins);
-    let mut outputs =
-        recorded.run("grad", |graph, wrt, args| trace::inline(&gradient(graph, wrt), args));
+    let mut outputs = recorded.run("grad", |graph, wrt, args| {
+        let cut = Settings::current().segments.map(|count| in_segments(graph, count));
+        trace::inline(&gradient(cut.as_ref().unwrap_or(graph), wrt), args)
+    });
     recorded.deliver(&mut y, &mut outputs);
     let mut trained = trained.into_iter();
     let gradient = x.map(|leaf| match trained.next() {

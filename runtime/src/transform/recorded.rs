@@ -90,7 +90,7 @@ impl Recorded {
         let _here = Here::of(x);
         loop {
             let region = Region::function();
-            let argument = x.map(|leaf| region.input_like(leaf));
+            let argument = x.map(|leaf| region.stand_in(leaf));
             let stand_ins = walk::tensors(&argument, Reach::Leaves);
             let y = f(&argument);
             // A leaf that `f` has just created is no input of this recording.

@@ -8,7 +8,7 @@ use tracewright_graph::with_vjp;
 use super::recorded::{Recorded, differentiable_among, fill_result};
 use super::tangents;
 use crate::error::OrRaise;
-use crate::model::{Arguments, Marked, Signature, call_on_owned};
+use crate::model::{Arguments, Marked, Settings, Signature, call_on_owned};
 use crate::tree::is_float;
 use crate::tree::walk::{self, Reach};
 use crate::{Tensor, Tree, trace};
@@ -77,7 +77,9 @@ pub fn call_with_rule<A: Arguments, R: Tree, G: Tree, F: Fn(A::Lent<'_>) -> R>(
         let outputs = walk::tensors(&result, Reach::All);
         let cotangents = outputs.iter().filter(|y| is_float(y)).cloned().collect();
         let inputs = (A::Owned::duplicate(owned), outputs, cotangents);
-        let (backward, _) = Recorded::new(backward, &inputs);
+        // The cotangents have no values yet, and the outputs only stand for their types.
+        let (backward, _) =
+            Settings::with(|settings| settings.eager = false, || Recorded::new(backward, &inputs));
         backward.refuse_updates("a `vjp` rule");
         let seeds = inputs.1.len() + inputs.2.len();
         fill_result(&mut result, &mut apply(forward, &backward, seeds).into_iter());

@@ -41,6 +41,10 @@ impl Entry<'_> {
         }
     }
 
+    pub fn is_param(&self) -> bool {
+        matches!(self.holder, Holder::Param(_))
+    }
+
     /// Its element type, if it has a value or `cast` has chosen one.
     pub fn dtype(&self) -> Option<DType> {
         match (self.value(), self.holder) {

@@ -4,8 +4,10 @@ mod checkpoint;
 mod control;
 mod forward;
 mod objective;
+mod operation;
 mod reverse;
 mod rules;
+mod split;
 mod vmap;
 
 use tracewright::prelude::*;

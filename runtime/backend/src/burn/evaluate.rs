@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use tracewright_graph::{
-    Binary, Call, Direction, Error, ErrorKind, Graph, Loop, Op, Roles, Scalar, Type, Value,
+    Binary, Call, Direction, Error, ErrorKind, Graph, Loop, Node, Op, Roles, Scalar, Type, Value,
 };
 
 use super::{apply, check_memory, lower};
@@ -27,17 +27,21 @@ pub fn evaluate(graph: &Graph, inputs: &[Array], device: Device) -> Result<Vec<A
     if types(graph.outputs()).iter().any(|ty| ty.is_tape()) {
         return Err(Error::new(ErrorKind::Trace, "a tape cannot leave its graph"));
     }
-    Interpreter { device, call: None }.evaluate(graph, inputs.to_vec())
+    Interpreter { device, call: None, watch: None }.evaluate(graph, inputs.to_vec())
 }
 
 /// Runs a call's body on its arguments.
 type Runner<'a> = &'a dyn Fn(&Arc<Call>, &[Array]) -> Result<Vec<Array>, Error>;
+
+/// Sees a primitive that has run on tensors, with its operands and its result.
+type Watcher<'a> = &'a dyn Fn(&Graph, &Node, &[Array], &Array);
 
 pub(crate) struct Interpreter<'a> {
     /// Where it makes new tensors.
     pub device: Device,
     /// What runs calls, if they are not to be run node by node.
     pub call: Option<Runner<'a>>,
+    pub watch: Option<Watcher<'a>>,
 }
 
 /// What a value is while its graph runs.
@@ -157,8 +161,15 @@ impl Interpreter<'_> {
         frame.write(graph.inputs().iter().copied(), inputs);
         for node in graph.nodes() {
             let types = node.results().map(|result| graph.ty(result)).collect();
-            let results = self.run_node(&node.op, frame.read(&node.args), types);
-            frame.write(node.results(), results.map_err(|error| error.at(&node.origin))?);
+            let args = frame.read(&node.args);
+            let is_primitive = || !node.op.is_control() && node.op != Op::Length;
+            let watched = self.watch.filter(|_| is_primitive()).map(|watch| (watch, args.clone()));
+            let results = self.run_node(&node.op, args, types).map_err(|e| e.at(&node.origin))?;
+            if let (Some((watch, args)), [Datum::Tensor(result)]) = (watched, &results[..]) {
+                let tensors = args.into_iter().take_while(|arg| matches!(arg, Datum::Tensor(_)));
+                watch(graph, node, &Vec::from_iter(tensors.map(Datum::into_tensor)), result);
+            }
+            frame.write(node.results(), results);
         }
         Ok(frame.read(graph.outputs()))
     }

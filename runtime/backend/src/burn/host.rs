@@ -94,3 +94,15 @@ pub(super) fn dense(op: &Op, args: &[Array], ty: &Type) -> Result<Array, Error> 
 fn combine(op: Binary, a: Scalar, b: Scalar) -> Scalar {
     op.scalar(a, b, a.dtype()).expect("only a division can fail")
 }
+
+/// Runs the user's own kernel, on operands that may be anywhere.
+pub(super) fn routine(
+    host: &tracewright_graph::Host,
+    args: &[Array],
+    ty: &Type,
+) -> Result<Array, Error> {
+    let bytes = args.iter().map(|arg| Ok(arg.to(crate::Device::Cpu)?.to_bytes()));
+    let bytes = bytes.collect::<Result<Vec<_>, Error>>()?;
+    let args = args.iter().zip(&bytes).map(|(arg, bytes)| (arg.ty(), &bytes[..]));
+    Array::from_bytes(host.0.run(&Vec::from_iter(args), ty)?, ty)
+}

@@ -8,6 +8,7 @@ mod evaluate;
 mod host;
 mod index;
 pub(crate) mod layout;
+mod nans;
 mod reduce;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use tracewright_graph::{DType, Error, ErrorKind, Op, Scalar, Type};
 #[cfg(feature = "gpu")]
 pub(crate) use evaluate::Interpreter;
 pub use evaluate::evaluate;
+pub use nans::evaluate_without_nans;
 
 use crate::{Array, Device};
 
@@ -91,12 +93,13 @@ pub fn apply(op: &Op, args: &[&Array], device: Device) -> Result<Array, Error> {
 
 /// Runs `op` on operands that fit it. Burn reuses the storage of those that nothing else holds.
 fn lower(op: &Op, args: Vec<Array>, ty: &Type, device: Device) -> Result<Array, Error> {
-    match device.for_operation(op.name(), &args, ty)? {
-        Device::Cpu => lower_on_host(op, args, ty),
+    match (op, device.for_operation(op.name(), &args, ty)?) {
+        (Op::Host(host), device) => host::routine(host, &args, ty)?.to(device),
+        (_, Device::Cpu) => lower_on_host(op, args, ty),
         #[cfg(feature = "gpu")]
-        device => crate::gpu::apply(op, args, ty, device),
+        (_, device) => crate::gpu::apply(op, args, ty, device),
         #[cfg(not(feature = "gpu"))]
-        device => Err(device.not_built()),
+        (_, device) => Err(device.not_built()),
     }
 }
 
@@ -153,6 +156,7 @@ pub(crate) fn lower_on_host(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Arra
         | Op::Cumsum(_)
         | Op::Recurrence(..)
         | Op::Argsort(..) => host::dense(op, &args, ty)?,
+        Op::Host(host) => host::routine(host, &args, ty)?,
         Op::Loop(_) | Op::Branch(_) | Op::Call(_) | Op::Length => {
             unreachable!("`evaluate` runs bodies and keeps tapes")
         }

@@ -9,5 +9,6 @@ mod plan;
 #[cfg(feature = "cranelift")]
 mod unroll;
 
+pub use kernel::timed;
 pub use plan::Strategy;
 pub(crate) use plan::{Call, Plan};

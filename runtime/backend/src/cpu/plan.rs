@@ -18,6 +18,8 @@ pub enum Strategy {
     Fastest,
     /// As kernels, like everything else.
     Kernels,
+    /// As [`Fastest`](Self::Fastest) does, with a look at the clock of [`timed`](crate::timed) before each kernel.
+    Timed,
 }
 
 /// A graph compiled for the CPU. It never changes, so any number of threads may call it at once.
@@ -43,6 +45,10 @@ impl Plan {
 
     pub fn arena_bytes(&self) -> usize {
         self.block.bytes
+    }
+
+    pub fn kernels(&self) -> usize {
+        self.block.kernels()
     }
 
     /// Starts a call, which borrows this thread's workspace.

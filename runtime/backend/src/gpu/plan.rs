@@ -97,6 +97,10 @@ impl Plan {
         self.parts.all().into_iter().map(Program::arena_bytes).max().unwrap_or(0)
     }
 
+    pub fn kernels(&self) -> usize {
+        self.parts.all().into_iter().map(|program| program.schedule.launches()).sum()
+    }
+
     pub fn call(&self) -> Call<'_> {
         Call { plan: self, inputs: Vec::with_capacity(self.signature.inputs.len()) }
     }
@@ -189,8 +193,9 @@ impl<'a> Call<'a> {
                 let call = |call: &Arc<tracewright_graph::Call>, args: &[Array]| {
                     programs[&Arc::as_ptr(call).addr()].run(args)
                 };
-                let mut outputs = Interpreter { device: gpu.device, call: Some(&call) }
-                    .evaluate(graph, inputs)?;
+                let mut outputs =
+                    Interpreter { device: gpu.device, call: Some(&call), watch: None }
+                        .evaluate(graph, inputs)?;
                 let updates = outputs.split_off(signature.results.len());
                 self.inputs
                     .iter_mut()

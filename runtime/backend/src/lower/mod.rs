@@ -67,6 +67,9 @@ pub(crate) trait Lower {
         None
     }
 
+    /// Says that the steps which follow compute `nodes`.
+    fn begin(&mut self, _nodes: &[&Node]) {}
+
     fn map(&mut self, formula: Formula);
 
     fn check(&mut self, check: Check);
@@ -142,6 +145,13 @@ pub(crate) trait Lower {
     }
 
     fn unit(&mut self, scope: &mut Scope, unit: &Unit) {
+        self.begin(match &unit.work {
+            Work::Map(nodes) => nodes,
+            Work::MatmulAdd { product: node, .. } | Work::Single(node) => {
+                std::slice::from_ref(node)
+            }
+            Work::Output(_) => &[],
+        });
         match unit.work {
             Work::Map(ref nodes) => self.fused(scope, nodes),
             Work::MatmulAdd { product, addend, sum } => {

@@ -57,7 +57,9 @@ impl Placement {
             let fails = |node: &Node| node.op.can_fail(graph.ty(node.result()).dtype);
             match &unit.work {
                 _ if !atomic => {}
-                Work::Single(node) if node.op.is_control() => this.barrier = position + 1,
+                Work::Single(node) if node.op.is_control() || matches!(node.op, Op::Host(_)) => {
+                    this.barrier = position + 1
+                }
                 Work::Single(node) if matches!(node.op, Op::Gather(_) | Op::Scatter(..)) => {
                     let indices = unit.reads.iter().skip(1).step_by(2);
                     let checked = indices.filter_map(|indices| this.made[indices.index()]).max();

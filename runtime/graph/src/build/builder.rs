@@ -137,9 +137,11 @@ impl Builder {
         graph.inputs().iter().zip(args).for_each(|(input, &arg)| vars[input.index()] = Some(arg));
         let outer = self.origin.take();
         for node in graph.nodes() {
-            self.set_origin(
-                if node.origin.location.is_some() { &node.origin } else { &outer }.clone(),
-            );
+            let Origin { location, scope } = node.origin.clone();
+            self.set_origin(match location {
+                Some(_) => Origin { location, scope },
+                None => Origin { location: outer.location, scope: scope.or(outer.scope.clone()) },
+            });
             let results = self.apply(node.op.clone(), &read(&vars, &node.args))?;
             node.results().zip(results).for_each(|(value, var)| vars[value.index()] = Some(var));
         }

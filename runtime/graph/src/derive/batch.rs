@@ -114,6 +114,7 @@ pub(crate) fn primitive<'b>(
         ) => {
             unreachable!("not a primitive with operands")
         }
+        (Op::Host(_), _) => unreachable!("code on the host takes one lane at a time"),
     };
     Lanes::Each(builder.emit(op, &stacked))
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::reverse::pullback;
 use super::split::{always, linear_values};
 use crate::build::{Expr, Replay, function};
-use crate::flow::pick;
 use crate::{Binary, Branch, Builder, Call, Graph, Loop, Op, Product, Rule, Type};
 
 /// The same function, whose gradient for the float inputs marked in `wrt` is what `rule` says.
@@ -16,12 +15,10 @@ use crate::{Binary, Branch, Builder, Call, Graph, Loop, Op, Product, Rule, Type}
 /// # Panics
 /// If `rule` has other types than those.
 pub fn with_vjp(graph: &Graph, wrt: &[bool], rule: &Graph) -> Graph {
-    let (inputs, outputs) = (|| graph.types(graph.inputs()), || graph.types(graph.outputs()));
-    let cotangents = outputs().filter(|ty| ty.dtype.is_float());
-    assert!(rule.types(rule.inputs()).eq(inputs().chain(outputs()).chain(cotangents)));
-    assert!(rule.types(rule.outputs()).eq(pick(inputs(), wrt)));
-    Call { body: graph.clone(), rule: Rule::Custom { wrt: wrt.to_vec(), backward: rule.clone() } }
-        .into_graph()
+    let rule = Rule::Custom { wrt: wrt.to_vec(), backward: rule.clone() };
+    let call = Call { body: graph.clone(), rule };
+    assert!(call.has_fitting_rule(), "a rule has the types of its function");
+    call.into_graph()
 }
 
 /// The tangents of the float outputs, as a call whose transpose is `backward` applied to `fixed`.

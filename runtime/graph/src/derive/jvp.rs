@@ -9,8 +9,8 @@ use crate::build::{Expr, function};
 use crate::flow::{pick, spread};
 use crate::passes::simplify;
 use crate::{
-    Axes, Binary, Branch, Builder, Call, Compare, Graph, Loop, Op, Reduction, Roles, Rule, Type,
-    Unary, Update, Value,
+    Axes, Binary, Branch, Builder, Call, Compare, ErrorKind, Graph, Loop, Op, Reduction, Roles,
+    Rule, Type, Unary, Update, Value,
 };
 
 /// The graph that also pushes tangents forward.
@@ -182,6 +182,8 @@ fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
         (Op::Check(..), &[x, holds]) => {
             Some(y.builder.emit(op.clone(), &[x.tangent?, holds.primal]))
         }
+        (Op::Host(host), &[x]) if host.0.is_identity() => x.tangent,
+        (Op::Host(_), _) => Some(refusal(op, args.iter().find_map(|arg| arg.tangent)?, y)),
         (Op::Unary(Unary::Neg), &[x]) => Some(-x.tangent?),
         (Op::Unary(op), &[x]) => Some(x.tangent? * partials::unary(*op, x.primal, y)),
         (Op::Binary(Binary::Add), &[a, b]) => sum([a.tangent, b.tangent]),
@@ -232,6 +234,16 @@ fn tangent<'b>(op: &Op, args: &[Dual<'b>], y: Expr<'b>) -> Option<Expr<'b>> {
             Some(y.builder.emit(op.clone(), &args.iter().map(operand).collect::<Vec<_>>()))
         }
     }
+}
+
+/// A tangent for `y` that is linear in `dx`, and is an error wherever it is computed.
+fn refusal<'b>(op: &Op, dx: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
+    let name = op.name();
+    let message = format!("`{name}` is used in its own `vjp`, and cannot be differentiated there");
+    let total = dx.sum(Axes::from_iter(0..dx.shape().len())).apply(Op::Cast(y.dtype()));
+    let spread = total.reshape(&vec![1; y.shape().len()][..]).broadcast(y.shape());
+    let never = y.builder.truth().unary(Unary::Not);
+    y.builder.emit(Op::Check(ErrorKind::Trace, message.into()), &[spread, never])
 }
 
 /// The product rule on halves, again and again. It divides by nothing, so it is right at zeros.

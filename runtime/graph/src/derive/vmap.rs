@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use super::batch::{self, Lanes, on_entries};
 use crate::build::{Expr, function};
-use crate::{Binary, Branch, Builder, Call, Compare, DType, ErrorKind, Graph, Loop, Op};
-use crate::{Reduction, Roles, Rule, Shape, Type, Unary, Update, Value};
+use crate::{Binary, Branch, Builder, Call, Compare, DType, Direction, ErrorKind, Graph, Loop, Op};
+use crate::{Reduction, Roles, Rule, Shape, Span, Type, Unary, Update, Value};
 
 /// The graph that computes `graph` for each of `lanes` lanes. The inputs marked in `batched`, and
 /// all outputs, have a new axis 0 of that extent.
@@ -69,6 +69,9 @@ impl<'b> Mapper<'b> {
                     (Op::Loop(repeat), _) => self.repeat(repeat, &args),
                     (Op::Branch(branch), _) => self.branch(branch, &args),
                     (Op::Call(call), _) => self.call(call, &args),
+                    (op @ Op::Host(_), _) => {
+                        vec![self.lane_by_lane(op, &args, graph.ty(node.result()))]
+                    }
                     (op, _) => vec![batch::primitive(
                         self.builder,
                         op,
@@ -91,6 +94,22 @@ impl<'b> Mapper<'b> {
             value.shared().filter(|_| !marked).unwrap_or_else(|| value.stacked(self.lanes))
         };
         values.iter().zip(marks).map(one).collect()
+    }
+
+    /// A loop that runs `op`, whose result is of type `ty`, for each active lane.
+    fn lane_by_lane(self, op: &Op, args: &[Lanes<'b>], ty: &Type) -> Lanes<'b> {
+        let builder = self.builder;
+        let span = Span { length: Some(self.lanes), direction: Direction::Forward };
+        let stacked = self.stack(args).into_iter().chain(self.active).collect();
+        let results =
+            builder.repeat(span, Roles::new(builder.count(self.lanes), vec![], stacked), |lane| {
+                let (operands, active) = lane.sequences.split_at(args.len());
+                let run = || vec![builder.emit(op.clone(), operands)];
+                let arm = |skipped| if skipped == 0 { run() } else { vec![builder.zeros(ty)] };
+                let result = active.first().map_or_else(run, |&active| builder.branch(active, arm));
+                Roles::new(builder.truth(), Vec::new(), result)
+            });
+        Lanes::Each(results.sequences[0])
     }
 
     /// The lanes that are active and for which `condition` holds.

@@ -64,7 +64,7 @@ impl Hash for Node {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Graph {
     values: Vec<Definition>,
-    nodes: Vec<Node>,
+    pub(crate) nodes: Vec<Node>,
     pub(crate) inputs: Vec<Value>,
     pub(crate) outputs: Vec<Value>,
 }
@@ -145,6 +145,10 @@ impl Graph {
             counts[value.index()] += 1;
         }
         counts
+    }
+
+    pub(crate) fn types_mut(&mut self) -> impl Iterator<Item = &mut Type> {
+        self.values.iter_mut().map(|definition| &mut definition.ty)
     }
 
     /// A new value that no node defines, for the caller to list among the inputs.

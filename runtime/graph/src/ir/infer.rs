@@ -184,6 +184,7 @@ impl Rule<'_> {
                 self.alike(&self.gathered(x, indices, *axis)?, values)?;
                 x.clone()
             }
+            (Op::Host(host), args) => host.0.infer(args)?,
             (Op::Cholesky, &[a]) => self.square(a).map(|_| a.clone())?,
             (Op::Lu, &[a]) => {
                 let rows = self.square(a)?;

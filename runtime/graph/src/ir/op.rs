@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Axes, Binary, Branch, Call, Compare, DType, Graph, Loop, Scalar, Shape, Type, Unary};
+use super::{
+    Axes, Binary, Branch, Call, Compare, DType, Graph, Host, Loop, Rule, Scalar, Shape, Type, Unary,
+};
 use crate::{Error, ErrorKind};
 
 /// A primitive operation. Nothing is implicit: operands have equal shapes and element types
@@ -82,6 +84,8 @@ pub enum Op {
     Recurrence(usize, Product),
     /// The i64 positions of this many first elements in a stable sort of the last axis. NaN is last.
     Argsort(Order, usize),
+    /// Runs Rust code.
+    Host(Host),
     /// Runs a body many times.
     Loop(Arc<Loop>),
     /// `(condition, arguments..)`: runs one of two bodies.
@@ -257,8 +261,12 @@ impl Op {
             Self::Scatter(_, Update::Min) => "min_at",
             Self::Loop(_) => "loop",
             Self::Branch(_) => "branch",
-            Self::Call(call) if call.rule == super::Rule::Recompute => "checkpoint",
-            Self::Call(_) => "custom",
+            Self::Call(call) => match call.rule {
+                Rule::Recompute => "checkpoint",
+                Rule::Custom { .. } => "custom",
+                Rule::Linear { .. } => "custom_tangent",
+            },
+            Self::Host(host) => host.0.name(),
             Self::After => "after",
             Self::Length => "length",
         }
@@ -292,10 +300,17 @@ impl Op {
 
     /// The half-precision type that this would compute in, given its first operand's type.
     pub fn narrow_arithmetic(&self, first: &Type) -> Option<DType> {
-        use Op::{After, Cast, Check, Concat, Detach, Gather, Scatter};
+        use Op::{After, Cast, Check, Concat, Detach, Gather, Host, Scatter};
         let moves = matches!(
             self,
-            Cast(_) | Detach | Check(..) | After | Concat(_) | Gather(_) | Scatter(_, Update::Set)
+            Cast(_)
+                | Detach
+                | Check(..)
+                | After
+                | Host(_)
+                | Concat(_)
+                | Gather(_)
+                | Scatter(_, Update::Set)
         );
         let computes = !moves && !self.is_view() && !self.is_control() && !first.is_tape();
         Some(first.dtype).filter(|dtype| dtype.is_half() && computes)
@@ -320,7 +335,7 @@ impl Op {
     pub fn can_fail(&self, dtype: DType) -> bool {
         match self {
             Self::Binary(Binary::Div | Binary::Rem) => dtype.is_int(),
-            Self::Check(..) | Self::Gather(_) | Self::Scatter(..) => true,
+            Self::Check(..) | Self::Gather(_) | Self::Scatter(..) | Self::Host(_) => true,
             _ => self.is_control(),
         }
     }

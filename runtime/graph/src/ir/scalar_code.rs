@@ -71,7 +71,7 @@ impl Graph {
             Op::Reduce(..) => shape(node.args[0]).elements(),
             Op::Scatter(..) => shape(node.args[2]).elements(),
             // These have no scalar form.
-            Op::Overlap(..) => usize::MAX,
+            Op::Overlap(..) | Op::Host(_) => usize::MAX,
             ref op if op.batch_axes(shape(node.result()).len()).is_some() => usize::MAX,
             _ => elements,
         })

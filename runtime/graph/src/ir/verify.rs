@@ -1,6 +1,7 @@
 //! The check that a graph is well formed.
 
-use super::{Graph, Value};
+use super::{Call, Graph, Op, Rule, Value};
+use crate::flow::pick;
 use crate::{Error, ErrorKind};
 
 impl Graph {
@@ -21,9 +22,13 @@ impl Graph {
             Some(true) => Ok(self.ty(value)),
             _ => Err(malformed("a value is used before it is defined")),
         };
+        self.values().try_for_each(|value| self.ty(value).shape.check())?;
         self.inputs().iter().try_for_each(|&input| define(&mut defined, input))?;
         for node in self.nodes() {
-            node.op.bodies().iter().try_for_each(Self::verify)?;
+            node.op.graphs().try_for_each(Self::verify)?;
+            if matches!(&node.op, Op::Call(call) if !call.has_fitting_rule()) {
+                return Err(malformed("a derivative does not fit its function").at(&node.origin));
+            }
             let args: Vec<_> =
                 node.args.iter().map(|&arg| read(&defined, arg)).collect::<Result<_, _>>()?;
             let types = node.op.infer(&args).map_err(|error| error.at(&node.origin))?;
@@ -33,6 +38,27 @@ impl Graph {
             }
         }
         self.outputs().iter().try_for_each(|&output| read(&defined, output).map(drop))
+    }
+}
+
+impl Call {
+    pub(crate) fn has_fitting_rule(&self) -> bool {
+        let body = &self.body;
+        let (inputs, outputs) = (|| body.types(body.inputs()), || body.types(body.outputs()));
+        let (backward, given, gradients): (_, Vec<_>, _) = match &self.rule {
+            Rule::Recompute => return true,
+            Rule::Custom { wrt, .. } if wrt.len() != body.inputs().len() => return false,
+            Rule::Linear { fixed, .. } if *fixed > body.inputs().len() => return false,
+            Rule::Custom { wrt, backward } => {
+                (backward, inputs().chain(outputs()).collect(), pick(inputs(), wrt))
+            }
+            Rule::Linear { fixed, backward } => {
+                (backward, inputs().take(*fixed).collect(), inputs().skip(*fixed).collect())
+            }
+        };
+        let cotangents = outputs().filter(|ty| ty.dtype.is_float());
+        backward.types(backward.inputs()).eq(given.into_iter().chain(cotangents))
+            && backward.types(backward.outputs()).eq(gradients)
     }
 }
 

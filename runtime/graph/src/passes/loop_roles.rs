@@ -39,6 +39,10 @@ impl Stages {
     /// The stages of a loop that visits every position, or `None` if nothing is worth moving.
     pub fn of(repeat: &Loop) -> Option<Self> {
         let body = &repeat.body;
+        // A step that recomputes does so to store less, and what leaves it would be stored for every step.
+        if body.nodes().iter().any(|node| node.op == Op::After) {
+            return None;
+        }
         let ins = repeat.ins(body.inputs().iter().copied());
         let outs = repeat.outs(body.outputs().iter().copied());
         let (uses, is_tiny) = (body.use_counts(), body.is_tiny());
@@ -167,7 +171,7 @@ pub(super) fn terms(
 /// A batched scatter would copy its whole operand for every step.
 fn can_batch(body: &Graph, node: &Node) -> bool {
     !node.op.is_control()
-        && !matches!(node.op, Op::Scatter(..) | Op::After)
+        && !matches!(node.op, Op::Scatter(..) | Op::Host(_))
         && !body.ty(node.result()).is_tape()
 }
 

@@ -8,9 +8,11 @@
 
 mod arithmetic;
 mod batch;
+mod clock;
 mod control;
 mod copy;
 mod elementwise;
+mod host;
 mod indexed;
 mod map;
 mod math;
@@ -26,9 +28,12 @@ mod tile;
 use tracewright_graph::{Error, Type};
 
 pub(super) use self::batch::Batch;
+pub(super) use self::clock::Mark;
+pub use self::clock::timed;
 pub(super) use self::control::{Choice, Repeat, Sequence, Source};
 pub(super) use self::copy::copy;
 pub(super) use self::elementwise::{elementwise, weight};
+pub(super) use self::host::HostCall;
 pub(super) use self::indexed::{Indexed, Transfer};
 pub(super) use self::map::{Access, Instruction, Map, Operand, Tiling};
 pub(super) use self::matmul::{Matmul, Method, lanes, panel_width};
@@ -55,6 +60,8 @@ pub(super) enum Step {
     Check(Box<Check>),
     Indexed(Box<Indexed>),
     Iota(View),
+    Host(Box<HostCall>),
+    Mark(Mark),
     /// The two operands, then the sum.
     AddTapes {
         ty: Type,
@@ -75,6 +82,17 @@ impl Block {
     /// About how many nanoseconds the steps take.
     pub fn cost(&self) -> usize {
         self.steps.iter().map(Step::cost).fold(0, usize::saturating_add)
+    }
+
+    /// How many steps compute something, those in bodies included.
+    pub fn kernels(&self) -> usize {
+        let kernels = |step: &Step| match step {
+            Step::Repeat(repeat) => repeat.body.kernels(),
+            Step::Choice(choice) => choice.arms.iter().map(Self::kernels).sum(),
+            Step::Mark(_) => 0,
+            _ => 1,
+        };
+        self.steps.iter().map(kernels).sum()
     }
 
     /// Gives each temporary its address in `scratch`.
@@ -111,6 +129,8 @@ impl Step {
                 Self::Batch(batch) => batch.run(addresses),
                 Self::Check(check) => check.run(addresses)?,
                 Self::Indexed(indexed) => indexed.run(addresses),
+                Self::Host(call) => call.run(addresses)?,
+                Self::Mark(mark) => clock::pass(mark),
                 Self::Iota(view) => (0..view.shape[0] as isize).for_each(|i| {
                     addresses.of(view).offset(i * view.strides[0]).cast::<i64>().write(i as i64);
                 }),
@@ -156,6 +176,8 @@ impl Step {
             Self::Batch(batch) => views(&batch.views),
             Self::Check(check) => visit(check.view.buffer),
             Self::Indexed(indexed) => views(&indexed.views),
+            Self::Host(call) => views(&call.views),
+            Self::Mark(_) => {}
             Self::Iota(view) => visit(view.buffer),
             #[cfg(feature = "cranelift")]
             Self::Native(native) => native.buffers.iter().copied().for_each(visit),

@@ -1,6 +1,6 @@
 //! Lowers loops and branches.
 
-use tracewright_graph::{DType, Graph, Loop, Node, Type};
+use tracewright_graph::{DType, Graph, Loop, Node, Op, Type};
 
 use super::Lowerer;
 use crate::cpu::kernel::{Choice, Repeat, Sequence, Source, Step, threads_for};
@@ -27,7 +27,7 @@ impl Lowerer {
         let count = constant_count(graph, node);
 
         #[cfg(feature = "cranelift")]
-        if self.strategy == crate::Strategy::Fastest
+        if self.strategy != crate::Strategy::Kernels
             && let Some(mut native) =
                 crate::cpu::unroll::repeat(graph, node, repeat, all_args, all_targets)
         {
@@ -66,7 +66,8 @@ impl Lowerer {
         let independent = repeat.carries == 0
             && more.is_none()
             && sequences.iter().all(|s| s.source == Source::Tensor);
-        let threads = if independent && !repeat.has_tapes() {
+        let has_code = || body.any_node(&|_, node| matches!(node.op, Op::Host(_)));
+        let threads = if independent && !repeat.has_tapes() && !has_code() {
             threads_for(cost).min(steps).max(1)
         } else {
             1

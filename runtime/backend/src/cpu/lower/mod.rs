@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tracewright_graph::{Binary, DType, Graph, Node, Op, Scalar, Type, Value};
 
 use super::Strategy;
-use super::kernel::{Batch, Block, Indexed, Step, Transfer};
+use super::kernel::{Batch, Block, HostCall, Indexed, Mark, Step, Transfer};
 use crate::Element;
 use crate::array::with_element;
 use crate::dense::Dense;
@@ -49,15 +49,24 @@ pub(super) fn lower(graph: &Graph, updated: &[usize], strategy: Strategy) -> Pro
     let (inputs, outputs) = arguments(graph, updated, Program::argument);
     let buffers = 1 + inputs.len() + outputs.len() - updated.len();
     let mut lowerer = Lowerer { buffers, strategy, ..Lowerer::default() };
-    let block = lowerer.function(graph, &inputs, outputs);
+    let mut block = lowerer.function(graph, &inputs, outputs);
+    if strategy == Strategy::Timed {
+        // A function that is all one piece of machine code has no other mark.
+        block.steps.insert(0, Step::Mark(mark(graph.nodes())));
+        block.steps.push(Step::Mark(mark([])));
+    }
     let mut constants = vec![0; lowerer.constants.len()];
     lowerer.constants.into_iter().for_each(|(word, index)| constants[index] = word);
     Program { block, buffers: lowerer.buffers, constants, functions: lowerer.functions }
 }
 
+fn mark<'g>(nodes: impl IntoIterator<Item = &'g Node>) -> Mark {
+    let computes = |node: &&Node| !node.op.is_view() && !matches!(node.op, Op::Full(..));
+    nodes.into_iter().filter(computes).map(|node| node.origin.clone()).collect()
+}
+
 #[derive(Default)]
 struct Lowerer {
-    #[cfg_attr(not(feature = "cranelift"), allow(dead_code))]
     strategy: Strategy,
     functions: usize,
     buffers: usize,
@@ -80,7 +89,7 @@ struct Draft {
 impl Lowerer {
     fn function(&mut self, graph: &Graph, inputs: &[View], outputs: Vec<View>) -> Block {
         #[cfg(feature = "cranelift")]
-        if self.strategy == Strategy::Fastest
+        if self.strategy != Strategy::Kernels
             && let Some(native) = super::unroll::function(graph, inputs, &outputs)
         {
             self.functions += 1;
@@ -112,16 +121,25 @@ impl Lowerer {
         if target.is_empty() {
             return;
         }
+        self.row_major(args, target, |args, result| {
+            let (first, last) = (args[0].clone(), args[args.len() - 1].clone());
+            Step::Batch(Batch::new(Dense::new(op, &last.ty()), [first, last, result]))
+        });
+    }
+
+    /// Adds the `step` for row-major stand-ins of `args` and of `target`.
+    fn row_major(
+        &mut self,
+        args: &[View],
+        target: &View,
+        step: impl FnOnce(Vec<View>, View) -> Step,
+    ) {
         let row_major =
             |arg: &View| if arg.is_row_major() { arg.clone() } else { self.copied(arg) };
         let args: Vec<View> = args.iter().map(row_major).collect();
-        let (first, last) = (args[0].clone(), args[args.len() - 1].clone());
         let result =
             if target.is_row_major() { target.clone() } else { self.temporary(&target.ty()) };
-        self.push(Step::Batch(Batch::new(
-            Dense::new(op, &last.ty()),
-            [first, last, result.clone()],
-        )));
+        self.push(step(args, result.clone()));
         self.copy(&result, target);
     }
 
@@ -159,6 +177,13 @@ impl Lower for Lowerer {
         view
     }
 
+    fn begin(&mut self, nodes: &[&Node]) {
+        if self.strategy == Strategy::Timed {
+            let mark = Some(mark(nodes.iter().copied())).filter(|mark| !mark.is_empty());
+            self.draft().steps.extend(mark.map(Step::Mark));
+        }
+    }
+
     fn map(&mut self, formula: Formula) {
         self.kernel(formula);
     }
@@ -185,6 +210,14 @@ impl Lower for Lowerer {
                 let entry = stored(&graph.ty(node.args[0]).item()).bytes();
                 self.push(Step::Length { entry, views: Box::new([tape.clone(), length.clone()]) });
             }
+            (Op::Host(host), _, [target]) => self.row_major(args, target, |mut views, result| {
+                views.push(result);
+                Step::Host(Box::new(HostCall {
+                    host: host.clone(),
+                    views,
+                    origin: node.origin.clone(),
+                }))
+            }),
             (Op::Iota(_), _, [target]) => self.push(Step::Iota(target.clone())),
             (&Op::Overlap(axis, sliding, _), [parts], [target]) => {
                 self.fill(Scalar::Int(0), target);

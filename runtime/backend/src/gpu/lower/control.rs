@@ -20,7 +20,7 @@ pub(in crate::gpu) enum Way {
     Resident,
     /// In one kernel, with its steps spread over many cubes.
     Spread,
-    /// With the host's help: it reads a condition, keeps a tape, or has a type that the GPU lacks.
+    /// With the host's help: it reads a condition, keeps a tape, runs code, or has a type that the GPU lacks.
     Hosted,
 }
 
@@ -29,7 +29,8 @@ impl Way {
         let is_foreign = |graph: &Graph, node: &Node| {
             let mut types =
                 node.args.iter().copied().chain(node.results()).map(|value| graph.ty(value));
-            types.any(|ty| ty.is_tape() || !limits.holds(ty.dtype))
+            matches!(node.op, Op::Host(_))
+                || types.any(|ty| ty.is_tape() || !limits.holds(ty.dtype))
         };
         let bodies = node.op.bodies();
         if is_foreign(graph, node) || bodies.iter().any(|body| body.any_node(&is_foreign)) {

@@ -1,0 +1,51 @@
+//! Fitting a model's plan in a given amount of memory.
+
+use tracewright_graph::{Error, ErrorKind};
+
+use super::Settings;
+use super::compiled::Compiled;
+
+/// The numbers of segments to try. Each costs more recomputation than the one before.
+const SEGMENTS: [usize; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
+
+/// Runs `f`, in which no call of a model or a transform has more than `bytes` of temporaries.
+///
+/// A gradient that would need more computes parts of its forward pass again, as few as will do, and
+/// gives the same result. If nothing fits, the error states the least limit that would.
+/// Arguments and results do not count, and neither do the tapes of loops of unknown length.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let deep = |x: &Tensor| (0..32).fold(x.clone(), |x, _| x.matmul(&x).tanh()).sum();
+/// let x = Tensor::eye(100);
+/// let (_, plans) = report(|| memory_limit(800_000, || grad(deep, &x)));
+/// assert!(plans[0].peak_bytes <= 800_000 && plans[0].segments.is_some());
+/// ```
+#[track_caller]
+pub fn memory_limit<R>(bytes: usize, f: impl FnOnce() -> R) -> R {
+    Settings::around("memory_limit", |settings| settings.memory = Some(bytes), f)
+}
+
+/// `whole` if it is within the limit, and otherwise the first that is of what `compile` gives.
+pub(super) fn fit(
+    name: &dyn std::fmt::Display,
+    whole: Compiled,
+    mut compile: impl FnMut() -> Result<Compiled, Error>,
+) -> Result<Compiled, Error> {
+    let (limit, mut least) = (Settings::current().memory.unwrap_or(usize::MAX), whole.peak_bytes());
+    if least <= limit {
+        return Ok(whole);
+    }
+    for count in SEGMENTS {
+        let compiled = Settings::with(|settings| settings.segments = Some(count), &mut compile)?;
+        if compiled.peak_bytes() <= limit {
+            return Ok(compiled);
+        }
+        least = least.min(compiled.peak_bytes());
+    }
+    let message = format!(
+        "`{name}` does not fit a memory limit of {limit} bytes; the least that would do is {least}"
+    );
+    Err(Error::new(ErrorKind::Limit, message))
+}
