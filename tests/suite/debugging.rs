@@ -144,8 +144,8 @@ fn profiles_and_reports_go_by_line() {
     let (_, plans) = report(|| [0, 1].map(|_| loss::grad(&w, &x)));
     let [plan, _] = &plans[..] else { panic!("two calls") };
     assert_eq!(
-        (&plan.name[..], plan.flops / (2 * 128 * 64 * 64), plan.segments),
-        ("loss", 5, None)
+        (&plan.name[..], plan.flops / (2 * 128 * 64 * 64), plan.segments.len()),
+        ("loss", 5, 0)
     );
     assert_eq!(
         Vec::from_iter(plan.saved.iter().map(|(line, bytes)| (line.unwrap().line(), *bytes))),

@@ -20,8 +20,8 @@ fn saving<R: Tree>(f: impl Fn() -> R) -> f64 {
 
     let (got, plans) = report(|| memory_limit(least, seeded));
     assert_same(&got, &expected);
-    assert!(plans[0].peak_bytes == least && plans[0].segments.is_some());
-    assert_eq!(report(|| memory_limit(whole[0].peak_bytes, seeded)).1[0].segments, None);
+    assert!(plans[0].peak_bytes == least && !plans[0].segments.is_empty());
+    assert_eq!(report(|| memory_limit(whole[0].peak_bytes, seeded)).1[0].segments, [0; 0]);
     whole[0].peak_bytes as f64 / least as f64
 }
 
@@ -73,4 +73,22 @@ fn look_ups_stay_sparse() {
         step(&mut net, &mut Sgd::new(0.1), &Tensor::arange(1000))
     });
     assert!(ratio > 1.2, "{ratio}");
+}
+
+#[test]
+fn convolutions_in_blocks_of_images_fit_too() {
+    let (units, x) = (
+        [(); 6].map(|()| (Conv2d::new(8, 3).padding(1), BatchNorm::new())),
+        sample(&[6, 8, 24, 24], 0),
+    );
+    let loss = |units: &[(Conv2d, BatchNorm); 6]| {
+        units
+            .iter()
+            .fold(x.clone(), |x, (conv, norm)| (norm.forward(&conv.forward(&x)) + x).relu())
+            .square()
+            .mean()
+    };
+    training(|| loss(&units));
+    let ratio = saving(|| training(|| grad(loss, &units)));
+    assert!(ratio > 1.3, "{ratio}");
 }

@@ -90,3 +90,42 @@ fn results_do_not_depend_on_the_number_of_threads() {
     };
     assert_eq!([digest("2"), digest("5")], [digest("1"); 2]);
 }
+
+/// Checks that the gradient of `loss` goes through blocks of the batch, and is what it is without.
+#[track_caller]
+fn assert_runs_in_blocks<W: Tree>(weights: W, x: Tensor, loss: impl Fn(&W, &Tensor) -> Tensor) {
+    let graph = training(|| Graph::trace(&weights, &x, loss)).gradient();
+    assert!(graph.optimised().nodes().iter().any(|node| node.op() == "loop"), "{:?}", x.shape());
+    let run = || {
+        seed(0);
+        graph.call(&x)
+    };
+    crate::expect::assert_same(&run(), &tracewright::__private::plainly(run));
+}
+
+#[test]
+fn large_batches_go_in_blocks_and_give_the_same() {
+    use crate::expect::sample;
+
+    let convs =
+        (Conv2d::new(8, 3).padding(1), BatchNorm::new(), Conv2d::new(4, 3).groups(2).stride(2));
+    assert_runs_in_blocks(convs, sample(&[6, 4, 26, 26], 0), |(first, norm, second), x| {
+        let pooled = MaxPool::new(3).stride(1).forward(&norm.forward(&first.forward(x)).relu());
+        second.forward(&pooled).square().mean()
+    });
+    let block = (MultiHeadAttention::new(2), LayerNorm::new(), Linear::new(5));
+    assert_runs_in_blocks(block, sample(&[5, 96, 8], 0), |(attention, norm, out), x| {
+        let y = norm.forward(&(attention.forward(x, &Attend::causal().dropout(0.2)) + x));
+        cross_entropy(&out.forward(&y).flatten(0, 1), &(Tensor::arange(480) % 5))
+    });
+    // The batch is as wide as the weights, and meets itself in a product.
+    assert_runs_in_blocks(
+        [Linear::new(512), Linear::new(4)],
+        sample(&[512, 2], 0),
+        |[first, second], x| {
+            let h = first.forward(x).tanh();
+            let mixed = (h.matmul(h.t()) / 50.0).softmax(0).flip(0).cumsum(1) + h.cumsum(1).cos();
+            second.forward(&checkpoint(|| mixed.softmax(1).sin())).max_axis(0).sum()
+        },
+    );
+}

@@ -27,9 +27,10 @@ pub struct Report {
     pub peak_bytes: usize,
     /// The bytes that each line saves for the backward pass, the most first.
     pub saved: Vec<(Line, usize)>,
-    /// If a memory limit called for it, how many segments the forward pass is cut into. The backward
-    /// pass then runs all but the last again, and loops keep only about √T of their T steps.
-    pub segments: Option<usize>,
+    /// If a memory limit called for it, how many segments the forward pass is cut into, and perhaps
+    /// then each of those. The backward pass runs all but the last of them again, and loops keep only
+    /// about √T of their T steps.
+    pub segments: &'static [usize],
 }
 
 /// Runs `f`, and describes the plan behind each call that it makes of a model or a transform.
@@ -74,8 +75,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, kernels, flops, peak_bytes, saved, segments } = self;
         write!(f, "{name}: {kernels} kernels, {flops} FLOPs, {peak_bytes} bytes at the peak")?;
-        if let Some(count) = segments {
-            write!(f, "\n  recomputes its loops, and all but the last of {count} segments")?;
+        if !segments.is_empty() {
+            write!(f, "\n  recomputes its loops, and all but the last of {segments:?} segments")?;
         }
         saved.iter().try_for_each(|&(line, bytes)| {
             write!(f, "\n  saves {bytes} bytes at {}", describe(line))

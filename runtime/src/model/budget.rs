@@ -5,8 +5,25 @@ use tracewright_graph::{Error, ErrorKind};
 use super::Settings;
 use super::compiled::Compiled;
 
-/// The numbers of segments to try. Each costs more recomputation than the one before.
-const SEGMENTS: [usize; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
+/// The numbers of segments to try, and of segments in each. Each costs more recomputation than the one before.
+const SEGMENTS: [&[usize]; 16] = [
+    &[1],
+    &[2],
+    &[3],
+    &[4],
+    &[6],
+    &[8],
+    &[12],
+    &[16],
+    &[24],
+    &[40],
+    &[3, 4],
+    &[4, 8],
+    &[6, 6],
+    &[8, 8],
+    &[12, 6],
+    &[16, 16],
+];
 
 /// Runs `f`, in which no call of a model or a transform has more than `bytes` of temporaries.
 ///
@@ -20,7 +37,7 @@ const SEGMENTS: [usize; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 /// let deep = |x: &Tensor| (0..32).fold(x.clone(), |x, _| x.matmul(&x).tanh()).sum();
 /// let x = Tensor::eye(100);
 /// let (_, plans) = report(|| memory_limit(800_000, || grad(deep, &x)));
-/// assert!(plans[0].peak_bytes <= 800_000 && plans[0].segments.is_some());
+/// assert!(plans[0].peak_bytes <= 800_000 && !plans[0].segments.is_empty());
 /// ```
 #[track_caller]
 pub fn memory_limit<R>(bytes: usize, f: impl FnOnce() -> R) -> R {
@@ -37,8 +54,8 @@ pub(super) fn fit(
     if least <= limit {
         return Ok(whole);
     }
-    for count in SEGMENTS {
-        let compiled = Settings::with(|settings| settings.segments = Some(count), &mut compile)?;
+    for counts in SEGMENTS {
+        let compiled = Settings::with(|settings| settings.segments = counts, &mut compile)?;
         if compiled.peak_bytes() <= limit {
             return Ok(compiled);
         }

@@ -30,13 +30,14 @@ pub(crate) struct Settings {
     pub taps: bool,
     /// The most bytes that a plan's temporaries may take.
     pub memory: Option<usize>,
-    /// While a plan within that is sought, how many checkpoints a gradient's function is cut into.
-    pub segments: Option<usize>,
+    /// While a plan within that is sought, how many checkpoints a gradient's function is cut into,
+    /// and then each of those.
+    pub segments: &'static [usize],
 }
 
 thread_local! {
     static CURRENT: Cell<Settings> = const {
-        Cell::new(Settings { lowering: Lowering::Tuned, eager: false, taps: false, memory: None, segments: None })
+        Cell::new(Settings { lowering: Lowering::Tuned, eager: false, taps: false, memory: None, segments: &[] })
     };
 }
 

@@ -65,7 +65,8 @@ pub(crate) fn value_and_grad_at<X: Tree, Y: Tree, F: Fn(&X) -> Y>(
         .or_raise();
     unused::warn_of_loss(caller, x, &recorded.stand_ins);
     let mut outputs = recorded.run("grad", |graph, wrt, args| {
-        let cut = Settings::current().segments.map(|count| in_segments(graph, count));
+        let cut = Some(Settings::current().segments).filter(|counts| !counts.is_empty());
+        let cut = cut.map(|counts| in_segments(graph, counts));
         trace::inline(&gradient(cut.as_ref().unwrap_or(graph), wrt), args)
     });
     recorded.deliver(&mut y, &mut outputs);

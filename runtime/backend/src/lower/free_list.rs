@@ -15,7 +15,6 @@ impl FreeList {
     const SEARCH: usize = 64;
 
     /// A list on which all below `end` is taken.
-    #[cfg(feature = "gpu")]
     pub fn past(end: usize) -> Self {
         Self { end, ..Self::default() }
     }

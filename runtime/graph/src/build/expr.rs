@@ -98,6 +98,19 @@ impl<'b> Expr<'b> {
         self.builder.full(Scalar::Float(value), self.ty())
     }
 
+    /// This as `blocks` equal blocks along `axis`, stacked along a new axis 0.
+    pub fn cut(self, axis: usize, blocks: usize) -> Self {
+        let shape = self.shape();
+        self.reshape(shape.with(axis, shape[axis] / blocks).inserted(axis, blocks))
+            .move_axis(axis, 0)
+    }
+
+    /// Undoes [`cut`](Self::cut).
+    pub fn join(self, axis: usize) -> Self {
+        let (blocks, one) = (self.shape()[0], self.shape().removed(0));
+        self.move_axis(0, axis).reshape(one.with(axis, one[axis] * blocks))
+    }
+
     pub fn apply(self, op: Op) -> Self {
         self.builder.emit(op, &[self])
     }

@@ -1,21 +1,21 @@
 //! Choosing what a backward pass computes again, so that it needs less memory.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::checkpoint;
 use crate::passes::simplify;
-use crate::{Body, Builder, Call, Error, Graph, Node, Op, RegionKind, Roles, Rule, Value, Var};
+use crate::{Body, Builder, Error, Graph, Node, Op, RegionKind, Roles, Value, Var};
 
-/// The same function, cut into at most `count` runs of nodes, each of which but the last is a
-/// checkpoint. Its loops keep only a few of their steps.
+/// The same function, cut into at most `counts[0]` runs of nodes, each of which but the last is a
+/// checkpoint, and is cut by the other counts in turn. Its loops keep only a few of their steps.
 ///
 /// ```text
 /// h(g(f(x)))   →   h(checkpoint { g(checkpoint { f(x) }) })
 /// ```
-pub fn in_segments(graph: &Graph, count: usize) -> Graph {
+pub fn in_segments(graph: &Graph, counts: &[usize]) -> Graph {
     let graph = &simplify(graph);
     let mut copy = Copy { builder: Builder::default(), vars: vec![None; graph.value_count()] };
-    copy.graph(graph, count).expect("a copy of a graph that is well formed")
+    copy.graph(graph, counts).expect("a copy of a graph that is well formed")
 }
 
 /// For each value, the position of the last node that reads it, or the end if it is an output.
@@ -63,11 +63,15 @@ struct Copy {
 }
 
 impl Copy {
-    fn graph(&mut self, graph: &Graph, count: usize) -> Result<Graph, Error> {
+    fn graph(&mut self, graph: &Graph, counts: &[usize]) -> Result<Graph, Error> {
         self.builder.open(RegionKind::Plain);
         for &input in graph.inputs() {
             self.vars[input.index()] = Some(self.builder.input(graph.ty(input).clone()));
         }
+        let Some((&count, inner)) = counts.split_first() else {
+            graph.nodes().iter().try_for_each(|node| self.with_checkpoints(node))?;
+            return Ok(self.builder.close(&self.all(graph.outputs()))?.graph);
+        };
         graph
             .nodes()
             .iter()
@@ -79,16 +83,14 @@ impl Copy {
             let kept = nodes.clone().flat_map(|node| node.results());
             let kept =
                 Vec::from_iter(kept.filter(|value| last_reads[value.index()] >= segment.end));
-            // The backward pass starts with the last segment, whose values are still there.
-            if segment.end == graph.nodes().len() || kept.is_empty() {
-                nodes.try_for_each(|node| self.node(node))?;
-                continue;
-            }
             self.builder.open(RegionKind::Plain);
             nodes.try_for_each(|node| self.node(node))?;
             let Body { graph: body, captures } = self.builder.close(&self.all(&kept))?;
-            let call = Op::Call(Arc::new(Call { body, rule: Rule::Recompute }));
-            let results = self.builder.apply(call, &captures)?;
+            let body = in_segments(&body, inner);
+            // The backward pass starts with the last segment, whose values are still there.
+            let is_last = segment.end == graph.nodes().len() || kept.is_empty();
+            let results =
+                self.builder.inline(&if is_last { body } else { checkpoint(&body) }, &captures)?;
             self.bind(kept, results);
         }
         Ok(self.builder.close(&self.all(graph.outputs()))?.graph)
@@ -96,17 +98,19 @@ impl Copy {
 
     fn node(&mut self, node: &Node) -> Result<(), Error> {
         self.builder.set_origin(node.origin.clone());
-        let args = self.all(&node.args);
-        let results = match &node.op {
-            Op::Loop(repeat) => {
-                let args = repeat.ins(args);
-                let body = Body { graph: repeat.body.clone(), captures: args.constants };
-                let args = Roles::new(args.control, args.carries, args.sequences);
-                self.builder.apply_checkpointed_loop(repeat.span, args, body)?.into_vec()
-            }
-            op => self.builder.apply(op.clone(), &args)?.into_vec(),
-        };
+        let results = self.builder.apply(node.op.clone(), &self.all(&node.args))?;
         self.bind(node.results(), results);
+        Ok(())
+    }
+
+    fn with_checkpoints(&mut self, node: &Node) -> Result<(), Error> {
+        let Op::Loop(repeat) = &node.op else { return self.node(node) };
+        self.builder.set_origin(node.origin.clone());
+        let args = repeat.ins(self.all(&node.args));
+        let body = Body { graph: repeat.body.clone(), captures: args.constants };
+        let args = Roles::new(args.control, args.carries, args.sequences);
+        let results = self.builder.apply_checkpointed_loop(repeat.span, args, body)?;
+        self.bind(node.results(), results.into_vec());
         Ok(())
     }
 

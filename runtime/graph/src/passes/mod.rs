@@ -3,6 +3,8 @@
 //! A pass may reorder sums, and changes results in no other way. Each result is verified in debug
 //! builds.
 
+mod batch_axes;
+mod batch_blocks;
 mod expand;
 mod loop_roles;
 mod products;
@@ -37,5 +39,7 @@ pub fn optimise(graph: &Graph, processor: Processor) -> Graph {
     };
     let start = simplify(legal.as_ref().unwrap_or(graph));
     let graph = splits.iter().fold(start, |graph, splits| simplify(&split_loops(&graph, splits)));
-    simplify(&products::finish_products(&graph))
+    let graph = simplify(&products::finish_products(&graph));
+    let blocked = (processor == Processor::Cpu).then(|| batch_blocks::in_batch_blocks(&graph));
+    blocked.flatten().map_or(graph, |blocked| simplify(&blocked))
 }

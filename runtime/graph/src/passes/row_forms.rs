@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::loop_roles::terms;
 use crate::flow::Marks;
-use crate::{Binary, Graph, Loop, Node, Op, Reduction, Unary, Value};
+use crate::{Binary, Graph, Loop, Node, Op, Reduction, Shape, Type, Unary, Value};
 
 /// What one block of rows computes of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -125,31 +125,73 @@ impl<'g> Forms<'g> {
                 Some(SmallVec::from([Rows(to.len() - 1), Rows(to.len() - 2)]))
             }
 
-            (Rows(_), op) if op.is_elementwise() || matches!(op, Op::Full(..) | Op::Reduce(..)) => {
-                all(form)
-            }
-            (Rows(row), &(Op::Flip(axis) | Op::Slice { axis, .. } | Op::Concat(axis)))
-                if axis != row =>
-            {
-                all(form)
-            }
-            (Rows(row), Op::Broadcast(_)) => all(if from?[row] == 1 { Whole } else { form }),
-            (Rows(row), Op::Permute(axes)) => all(Rows(axes[row])),
-            (Rows(row), Op::Reshape(_)) => {
-                let (from, before) = (from?, to[..row].iter().product::<usize>());
-                let same = |&axis: &usize| {
-                    from[axis] == self.rows && from[..axis].iter().product::<usize>() == before
-                };
-                all(Rows((0..from.len()).find(same)?))
-            }
-            (Rows(row), Op::Matmul(_)) => Some(match to.len() - row {
-                1 => SmallVec::from([Whole, form]),
-                2 => SmallVec::from([form, Whole]),
-                _ => SmallVec::from([form, form]),
-            }),
-            (Rows(row), &Op::Gather(axis)) if axis == row => Some(SmallVec::from([Whole, form])),
-            (Rows(row), op) if row < op.batch_axes(to.len())? => all(form),
-            _ => None,
+            (Partial, _) => None,
+            (Rows(row), _) => by_rows(self.body, node, row, self.rows),
         }
+    }
+}
+
+/// The forms of a node's operands from which a block of its result follows, where axis `row` of that
+/// goes through `rows` rows one after another.
+pub(super) fn by_rows(
+    graph: &Graph,
+    node: &Node,
+    row: usize,
+    rows: usize,
+) -> Option<SmallVec<Form, 3>> {
+    use Form::{Rows, Whole};
+    let shape = |index: usize| &graph.ty(node.args[index]).shape;
+    let (to, all) =
+        (&graph.ty(node.result()).shape, |form| Some(smallvec::from_elem(form, node.args.len())));
+    let unless_repeated = |index: usize| if shape(index)[row] == 1 { Whole } else { Rows(row) };
+    match node.op {
+        Op::Full(..) | Op::Reduce(..) => all(Rows(row)),
+        ref op if op.is_elementwise() => all(Rows(row)),
+        Op::Flip(axis) | Op::Slice { axis, .. } | Op::Concat(axis) if axis != row => all(Rows(row)),
+        Op::Windows(axis, _) | Op::Overlap(axis, ..) if row < axis => all(Rows(row)),
+        Op::Broadcast(_) => all(unless_repeated(0)),
+        Op::Permute(ref axes) => all(Rows(axes[row])),
+        Op::Reshape(_) => {
+            let before = |shape: &Shape, axis: usize| shape[..axis].iter().product::<usize>();
+            let same = |&axis: &usize| {
+                shape(0)[axis].is_multiple_of(rows) && before(shape(0), axis) == before(to, row)
+            };
+            all(Rows((0..shape(0).len()).find(same).filter(|_| to.elements() > 0)?))
+        }
+        Op::Matmul(_) => Some(match to.len() - row {
+            1 => [Whole, Rows(row)].into(),
+            2 => [Rows(row), Whole].into(),
+            _ => [Rows(row); 2].into(),
+        }),
+        Op::Gather(axis) if axis == row => Some([Whole, Rows(row)].into()),
+        Op::Gather(_) => Some([Rows(row), unless_repeated(1)].into()),
+        Op::Scatter(axis, _) if axis != row => {
+            Some([Rows(row), unless_repeated(1), Rows(row)].into())
+        }
+        ref op if row < op.batch_axes(to.len())? => all(Rows(row)),
+        _ => None,
+    }
+}
+
+impl Form {
+    /// The shape of one of `blocks` blocks of a value in this form.
+    pub fn of_block(self, shape: &Shape, blocks: usize) -> Shape {
+        if let Self::Rows(axis) = self {
+            shape.with(axis, shape[axis] / blocks)
+        } else {
+            shape.clone()
+        }
+    }
+}
+
+/// `op`, for one of `blocks` blocks of its result, which is in `form`.
+pub(super) fn on_block(op: &Op, form: Form, blocks: usize) -> Op {
+    match op {
+        Op::Full(value, ty) => {
+            Op::Full(*value, Type { shape: form.of_block(&ty.shape, blocks), ..*ty })
+        }
+        Op::Broadcast(shape) => Op::Broadcast(form.of_block(shape, blocks)),
+        Op::Reshape(shape) => Op::Reshape(form.of_block(shape, blocks)),
+        op => op.clone(),
     }
 }

@@ -15,9 +15,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::row_forms::{Form, Forms};
+use super::row_forms::{Form, Forms, on_block};
 use crate::build::{Expr, function};
-use crate::{Builder, Direction, Graph, Loop, Node, Op, Roles, Shape, Span, Type, Value};
+use crate::{Builder, Direction, Graph, Loop, Node, Op, Roles, Span, Type, Value};
 
 /// The work in a step, in element operations, past which its kernels are better divided one by one.
 const HEAVY_STEP: usize = 1 << 20;
@@ -42,7 +42,6 @@ pub(super) fn split_rows<'b>(
         body.types(&body.inputs()[repeat.carried()]).find_map(|ty| ty.shape.first().copied())?;
     let blocks = block_count(repeat, rows)?;
     let forms = Forms::of(repeat, rows)?;
-    let cut = Cut { blocks, rows: rows / blocks };
 
     // One operand for each form in which the body needs an input, in the order of their roles.
     let mut inputs: Vec<(usize, Form)> = vec![(0, Form::Whole)];
@@ -53,13 +52,13 @@ pub(super) fn split_rows<'b>(
     let sequences = repeat.carried().end..repeat.carried().end + repeat.sequences;
     let divided = inputs.iter().filter_map(|&(index, form)| match form {
         Form::Rows(axis) => {
-            Some(cut.divide(args[index], axis + usize::from(sequences.contains(&index))))
+            Some(args[index].cut(axis + usize::from(sequences.contains(&index)), blocks))
         }
         _ => None,
     });
     let inner = Loop {
         sequences: inputs.iter().filter(|(index, _)| sequences.contains(index)).count(),
-        body: cut.body(body, &forms, &inputs),
+        body: for_block(body, blocks, &forms, &inputs),
         ..*repeat
     };
 
@@ -85,10 +84,7 @@ pub(super) fn split_rows<'b>(
             Form::Whole => all.slice(0, 0, 1).reshape(one),
             Form::Partial if is_carry => args[index].plus(all.sum([0]).reshape(one)),
             Form::Partial => all.sum([0]).reshape(one),
-            Form::Rows(axis) => {
-                let axis = axis + usize::from(!is_carry);
-                all.move_axis(0, axis).reshape(one.with(axis, rows))
-            }
+            Form::Rows(axis) => all.join(axis + usize::from(!is_carry)),
         }
     };
     Some(stacked.sequences.into_iter().zip(&forms.outputs).enumerate().map(join).collect())
@@ -129,62 +125,30 @@ pub(super) fn blocks_for_cubes(Loop { body, .. }: &Loop, rows: usize) -> Option<
     counts.find(|&blocks| rows.is_multiple_of(blocks)).filter(|_| 16 * load > Graph::CUBE_LOAD)
 }
 
-struct Cut {
-    blocks: usize,
-    /// The rows in each block.
-    rows: usize,
-}
-
-impl Cut {
-    /// The blocks of `x` along `axis`, stacked along a new axis 0.
-    fn divide<'b>(&self, x: Expr<'b>, axis: usize) -> Expr<'b> {
-        x.reshape(x.shape().with(axis, self.rows).inserted(axis, self.blocks)).move_axis(axis, 0)
-    }
-
-    fn shape(&self, shape: &Shape, form: Form) -> Shape {
-        match form {
-            Form::Rows(axis) => shape.with(axis, self.rows),
-            _ => shape.clone(),
-        }
-    }
-
-    fn ty(&self, ty: &Type, form: Form) -> Type {
-        Type { shape: self.shape(&ty.shape, form), ..*ty }
-    }
-
-    /// The body for one block, from the inputs at these indices in these forms.
-    fn body(&self, body: &Graph, forms: &Forms, inputs: &[(usize, Form)]) -> Graph {
-        let inputs: Vec<(Value, Form)> =
-            inputs.iter().map(|&(index, form)| (body.inputs()[index], form)).collect();
-        let types: Vec<Type> =
-            inputs.iter().map(|&(input, form)| self.ty(body.ty(input), form)).collect();
-        function(&types, |builder, args| {
-            let mut known: FxHashMap<_, _> =
-                inputs.iter().copied().zip(args.iter().copied()).collect();
-            for node in body.nodes() {
-                builder.set_origin(node.origin.clone());
-                for form in forms.of_node(node) {
-                    let op = match &node.op {
-                        Op::Full(value, ty) => Op::Full(*value, self.ty(ty, form)),
-                        Op::Broadcast(shape) => Op::Broadcast(self.shape(shape, form)),
-                        Op::Reshape(shape) => Op::Reshape(self.shape(shape, form)),
-                        op => op.clone(),
-                    };
-                    let operands =
-                        node.args.iter().copied().zip(forms.operands(node, form).expect("checked"));
-                    let operands: Vec<_> = operands.map(|operand| known[&operand]).collect();
-                    known.extend(
-                        node.results()
-                            .map(|result| (result, form))
-                            .zip(builder.emit_all(op, &operands)),
-                    );
-                }
+/// The body for one of `blocks` blocks, from the inputs at these indices in these forms.
+fn for_block(body: &Graph, blocks: usize, forms: &Forms, inputs: &[(usize, Form)]) -> Graph {
+    let inputs: Vec<(Value, Form)> =
+        inputs.iter().map(|&(index, form)| (body.inputs()[index], form)).collect();
+    let ty = |&(input, form): &(Value, Form)| Type {
+        shape: form.of_block(&body.ty(input).shape, blocks),
+        ..*body.ty(input)
+    };
+    function(&Vec::from_iter(inputs.iter().map(ty)), |builder, args| {
+        let mut known: FxHashMap<_, _> = inputs.iter().copied().zip(args.iter().copied()).collect();
+        for node in body.nodes() {
+            builder.set_origin(node.origin.clone());
+            for form in forms.of_node(node) {
+                let operands =
+                    node.args.iter().copied().zip(forms.operands(node, form).expect("checked"));
+                let operands: Vec<_> = operands.map(|operand| known[&operand]).collect();
+                let results = builder.emit_all(on_block(&node.op, form, blocks), &operands);
+                known.extend(node.results().map(|result| (result, form)).zip(results));
             }
-            body.outputs()
-                .iter()
-                .zip(&forms.outputs)
-                .map(|(&output, &form)| known[&(output, form)])
-                .collect()
-        })
-    }
+        }
+        body.outputs()
+            .iter()
+            .zip(&forms.outputs)
+            .map(|(&output, &form)| known[&(output, form)])
+            .collect()
+    })
 }

@@ -68,7 +68,10 @@ impl Lowerer {
             && sequences.iter().all(|s| s.source == Source::Tensor);
         let has_code = || body.any_node(&|_, node| matches!(node.op, Op::Host(_)));
         let threads = if independent && !repeat.has_tapes() && !has_code() {
-            threads_for(cost).min(steps).max(1)
+            let threads = threads_for(cost).min(steps).max(1);
+            // A few long steps would leave threads idle that its kernels can keep busy one by one.
+            let for_kernels = threads_for(block.cost() / (8 * block.kernels().max(1)));
+            if 4 * steps < 3 * for_kernels * steps.div_ceil(threads) { 1 } else { threads }
         } else {
             1
         };
