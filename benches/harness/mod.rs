@@ -41,6 +41,8 @@ pub struct Peer {
     pub on_device: fn(&str, &dyn Fn() -> Result<()>) -> Result<()>,
     /// Compiles one step's kernels for CUDA into files whose names start with the path.
     pub survey: Option<Survey>,
+    /// The bytes of one step's temporaries, if it plans them.
+    pub memory: Option<fn(&mut dyn Workload) -> usize>,
 }
 
 /// Times the benchmark workloads, one JSON line each, or checks them against reference values.
@@ -64,6 +66,9 @@ struct Options {
     /// how long to time each workload (default: 1.5)
     #[argh(option, default = "1.5")]
     seconds: f64,
+    /// print the bytes of a step's temporaries, instead of timing
+    #[argh(switch)]
+    memory: bool,
     /// once compiled, print "ready" and wait for a line before timing
     #[argh(switch)]
     paced: bool,
@@ -110,6 +115,9 @@ impl Peer {
                 let survey = self.survey.context("--survey needs Tracewright's `cuda` feature")?;
                 std::fs::create_dir_all(folder)?;
                 survey(&mut *(self.build)(entry.model, &data), &folder.join(entry.name))?
+            } else if options.memory {
+                let memory = self.memory.context("this peer plans no memory")?;
+                json!({ "bytes": memory(&mut *(self.build)(entry.model, &data)) })
             } else {
                 let mut workload = (self.build)(entry.model, &data);
                 timing::measure(|| workload.step(), budget, options.paced)

@@ -128,6 +128,17 @@ def report(timings: list[Timing], columns: list[str], errors: dict[str, str], jo
     return "\n\n".join([*tables, legend])
 
 
+def memory(ours: list[str], jax: list[str], cases: dict[str, list[str]]) -> str:
+    """The kilobytes that each side's compiled step takes beside its arguments and results."""
+    lines = []
+    for case, words in tqdm(cases.items(), disable=None):
+        sizes = [
+            json.loads(output([*side, *words, "--memory"])[-1])["bytes"] for side in (ours, jax)
+        ]
+        lines.append([case, *(round(size / 1e3) for size in sizes), sizes[0] / sizes[1]])
+    return str(tabulate(lines, ["Temporaries, kB", US, "jax", "ratio"], "pipe", ".2f", ","))
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -140,9 +151,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--built", metavar="PATH", help="the workloads benchmark, if it is built")
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.5, help="per run; default: %(default)s")
+    parser.add_argument("--memory", action="store_true", help="compare temporaries with JAX's")
     parser.add_argument("--jobs", type=int, default=1, help="runs that compile at once; default: 1")
     args = parser.parse_args()
-    usual = [peer for peer in PEERS if args.device == "cpu" or peer not in CARGO]
+    usual = [
+        peer for peer in PEERS if peer not in CARGO or (args.device == "cpu" and not args.memory)
+    ]
     args.peers = args.peers.split(",") if args.peers else usual
     if unknown := [peer for peer in args.peers if peer not in PEERS]:
         parser.error(f"there is no peer `{unknown[0]}`: choose from {', '.join(PEERS)}")
@@ -168,6 +182,9 @@ def main() -> None:
     for workload in filter(FILLING.__contains__, workloads if args.filling else []):
         cases[f"{workload}, filling"] = arguments(workload, FILLING[workload].split())
     jax = [*prepare("jax", "cpu"), *theirs]
+    if args.memory:
+        print(memory(commands[US], jax, cases))
+        return
 
     # A failure costs one cell, and each figure is logged at once in case time runs out.
     failures: list[Failure] = []

@@ -6,6 +6,7 @@ Each imports its library only when it is chosen, so a run needs and loads only t
 import os
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -96,14 +97,14 @@ class Jax:
         loss, grads = self.jax.jit(self.value_and_grad(work))(*self.load(work))
         return np.asarray(loss), {name: np.asarray(g) for name, g in grads.items()}
 
-    def stepper(self, work: Workload) -> Callable[[], float]:
+    def jitted(self, work: Workload) -> tuple[Any, Any, Tensors]:
+        """A step and its arguments. With an optimiser it returns the next state and the loss."""
         import optax
 
         jax, (params, inputs) = self.jax, self.load(work)
         value_and_grad = self.value_and_grad(work)
         if work.optimizer is None:
-            compiled = jax.jit(value_and_grad)
-            return lambda: float(compiled(params, inputs)[0].item())
+            return jax.jit(value_and_grad), params, inputs
         optimizer = optax.adam(1e-3) if work.optimizer == "adam" else optax.sgd(1e-2)
 
         def update(state: State, inputs: Tensors) -> tuple[State, Tensor]:
@@ -111,7 +112,16 @@ class Jax:
             updates, moments = optimizer.update(grads, state[1])
             return (optax.apply_updates(state[0], updates), moments), loss
 
-        compiled, state = jax.jit(update, donate_argnums=0), (params, optimizer.init(params))
+        return jax.jit(update, donate_argnums=0), (params, optimizer.init(params)), inputs
+
+    def temporary_bytes(self, work: Workload) -> int:
+        step, state, inputs = self.jitted(work)
+        return int(step.lower(state, inputs).compile().memory_analysis().temp_size_in_bytes)
+
+    def stepper(self, work: Workload) -> Callable[[], float]:
+        compiled, state, inputs = self.jitted(work)
+        if work.optimizer is None:
+            return lambda: float(compiled(state, inputs)[0].item())
 
         def step() -> float:
             nonlocal state

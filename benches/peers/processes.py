@@ -25,7 +25,7 @@ def output(command: list[str]) -> list[str]:
 
 
 def in_turn(commands: list[list[str]], jobs: int) -> Iterator[str | Failure]:
-    """The last line of each timing. `jobs` of them compile at once, and then each is timed alone."""
+    """The last line of each timing. `jobs` compile at once, and then each is timed alone."""
     pipe = subprocess.PIPE
     for batch in itertools.batched(commands, jobs):
         children = [
@@ -35,4 +35,6 @@ def in_turn(commands: list[list[str]], jobs: int) -> Iterator[str | Failure]:
         ready = ["ready\n" in (child.stdout or ()) for child in children]
         for command, child, is_ready in zip(batch, children, ready, strict=True):
             lines = child.communicate("\n" if is_ready else None)[0].splitlines()
-            yield lines[-1] if lines and not child.returncode else Failure(command, child.returncode)
+            yield (
+                lines[-1] if lines and not child.returncode else Failure(command, child.returncode)
+            )

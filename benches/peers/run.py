@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from frameworks import FRAMEWORKS
+from frameworks import FRAMEWORKS, Jax
 from interface import Framework, Workload
 from workloads import WORKLOADS, Sizes
 
@@ -83,6 +83,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--seconds", type=float, default=1.5)
     parser.add_argument("--export", type=Path, metavar="DIR")
+    parser.add_argument("--memory", action="store_true", help="JAX's temporaries, not its time")
     parser.add_argument("--paced", action="store_true", help="wait for a line before timing")
     args = parser.parse_intermixed_args()
     chosen = {name: resized(name, args.set) for name in args.workloads}
@@ -91,6 +92,8 @@ def main() -> None:
         work = WORKLOADS[name][0](framework, np.random.default_rng(0), **sizes)
         if args.export:
             result = export(framework, work, args.export / f"{name}.safetensors")
+        elif args.memory and isinstance(framework, Jax):
+            result = {"bytes": framework.temporary_bytes(work)}
         else:
             result = measure(framework.stepper(work), args.seconds, args.paced)
         line = {"workload": name, "peer": args.peer, "version": framework.version} | result

@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         build,
         on_device,
         survey,
+        memory: Some(|workload| tracewright::report(|| workload.step()).1[0].peak_bytes),
     }
     .main()
 }
