@@ -120,6 +120,9 @@ fn a_nan_is_blamed_on_its_line_and_changes_nothing() {
     assert_values(&w, &[1.0, 3.0]);
     let masked = |x: &Tensor| x.gt(0.0).select(x.sqrt(), 0.0).sum();
     assert_values(&debug_nans(|| grad(masked, &vector(&[-1.0, 4.0]))), &[0.0, 0.25]);
+    assert_fails(ErrorKind::Arithmetic, &["`ln` made"], || {
+        debug_nans(|| value_and_grad(|x| masked(x) + x.ln().sum(), &vector(&[-1.0])))
+    });
     assert_fails(ErrorKind::Arithmetic, &["an argument"], || {
         debug_nans(|| grad(|x| x.exp().sum(), &vector(&[f64::NAN])))
     });
@@ -152,4 +155,35 @@ fn profiles_and_reports_go_by_line() {
         [(LINE, 128 * 64 * 8)]
     );
     assert!(plan.kernels >= 6 && plan.peak_bytes >= 2 * 128 * 64 * 8, "{plan}");
+}
+
+#[test]
+fn tools_that_would_cancel_each_other_are_refused() {
+    let slope = || grad(|x| x.tap("x").sqrt().sum(), &vector(&[-1.0]));
+    for outcome in [
+        catch(|| drop(debug_nans(|| report(slope)))),
+        catch(|| drop(report(|| profile(slope)))),
+        catch(|| drop(profile(|| eager(slope)))),
+        catch(|| drop(eager(|| memory_limit(1, slope)))),
+        catch(|| drop(memory_limit(1, || debug_nans(slope)))),
+    ] {
+        assert!(outcome.unwrap_err().message().contains("cannot be combined"));
+    }
+    assert_fails(ErrorKind::Arithmetic, &["`sqrt`"], || eager(|| taps(|| debug_nans(slope))));
+    assert_eq!(taps(|| memory_limit(1000, || report(slope))).1.gradients("x").len(), 1);
+}
+
+#[test]
+fn printing_in_an_arm_that_is_not_taken_is_harmless() {
+    fn show(x: Tensor) -> Tensor {
+        assert_eq!(x.to_string(), "traced f64[]");
+        x
+    }
+
+    #[model]
+    fn guarded(xs: &Tensor, index: &Tensor) -> Tensor {
+        if index < 2 { show(xs.at(index)) } else { xs.sum() }
+    }
+
+    assert_values(&eager(|| guarded(&vector(&[1.0, 2.0]), &Tensor::from(7))), &[3.0]);
 }

@@ -129,3 +129,17 @@ fn large_batches_go_in_blocks_and_give_the_same() {
         },
     );
 }
+
+#[test]
+fn a_batch_with_no_divisor_goes_in_blocks_too() {
+    let convs = [Conv2d::new(4, 3).padding(1), Conv2d::new(4, 3)];
+    let loss = |[a, b]: &[Conv2d; 2], x: &Tensor| {
+        (b.forward(&a.forward(x).tanh()) - x.mean()).softmax(0).square().sum()
+    };
+    let [odd, even] = [251, 256].map(|rows| {
+        let x = crate::expect::sample(&[rows, 2, 8, 8], 0);
+        assert_runs_in_blocks(convs.clone(), x.clone(), loss);
+        report(|| grad(|convs| loss(convs, &x), &convs)).1[0].peak_bytes
+    });
+    assert!(odd < 2 * even, "{odd} against {even}");
+}

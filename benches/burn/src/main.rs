@@ -35,5 +35,6 @@ fn on_device(name: &str, work: &dyn Fn() -> anyhow::Result<()>) -> anyhow::Resul
 fn main() -> ExitCode {
     // Burn has neither second derivatives nor `vmap`.
     let lacks = &[Model::Pinn, Model::PerExample];
-    Peer { name: "burn", version: "0.22.1", lacks, build, on_device, survey: None, memory: None }.main()
+    Peer { name: "burn", version: "0.22.1", lacks, build, on_device, survey: None, memory: None }
+        .main()
 }

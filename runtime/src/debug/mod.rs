@@ -4,6 +4,9 @@ mod profile;
 mod report;
 mod taps;
 
+use std::cell::RefCell;
+use std::thread::LocalKey;
+
 pub use profile::{Profile, profile};
 pub use report::{Report, report};
 pub use taps::{Taps, taps};
@@ -31,7 +34,7 @@ pub fn eager<R>(f: impl FnOnce() -> R) -> R {
 }
 
 /// Runs `f`, in which it is an error for a model or a transform to give a NaN. The error names the
-/// first line that made one, and the call changes nothing.
+/// line that made it, and the call changes nothing.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -42,6 +45,23 @@ pub fn eager<R>(f: impl FnOnce() -> R) -> R {
 #[track_caller]
 pub fn debug_nans<R>(f: impl FnOnce() -> R) -> R {
     Settings::around("debug_nans", |settings| settings.lowering = Lowering::Watched, f)
+}
+
+/// Runs `f`, and takes what it has added to `records`, even if it fails.
+fn recording<T, R>(
+    records: &'static LocalKey<RefCell<Vec<T>>>,
+    f: impl FnOnce() -> R,
+) -> (R, Vec<T>) {
+    struct Restore<T: 'static>(&'static LocalKey<RefCell<Vec<T>>>, Vec<T>);
+
+    impl<T> Drop for Restore<T> {
+        fn drop(&mut self) {
+            self.0.set(std::mem::take(&mut self.1));
+        }
+    }
+
+    let _outer = Restore(records, records.take());
+    (f(), records.take())
 }
 
 /// The total for each line, the largest first.

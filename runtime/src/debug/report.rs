@@ -6,7 +6,7 @@ use std::fmt;
 use tracewright_backend::Plan;
 use tracewright_graph::Graph;
 
-use super::{Line, by_line, describe};
+use super::{Line, by_line, describe, recording};
 use crate::model::{Lowering, Settings};
 
 thread_local! {
@@ -45,9 +45,11 @@ pub struct Report {
 /// ```
 #[track_caller]
 pub fn report<R>(f: impl FnOnce() -> R) -> (R, Vec<Report>) {
-    let earlier = REPORTS.with_borrow(Vec::len);
-    let result = Settings::around("report", |settings| settings.lowering = Lowering::Reported, f);
-    (result, REPORTS.with_borrow_mut(|reports| reports.split_off(earlier)))
+    Settings::around(
+        "report",
+        |settings| settings.lowering = Lowering::Reported,
+        || recording(&REPORTS, f),
+    )
 }
 
 impl Report {

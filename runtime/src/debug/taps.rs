@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tracewright_backend::Array;
 use tracewright_graph::{Builder, Error, Graph, Host, Op, RegionKind, Routine, Type, with_vjp};
 
+use super::recording;
 use crate::error::OrRaise;
 use crate::model::Settings;
 use crate::{Tensor, trace};
@@ -45,9 +46,10 @@ impl Taps {
 /// ```
 #[track_caller]
 pub fn taps<R>(f: impl FnOnce() -> R) -> (R, Taps) {
-    let (earlier, mut taps) = (RECORDS.with_borrow(Vec::len), Taps::default());
-    let result = Settings::around("taps", |settings| settings.taps = true, f);
-    for (tap, value) in RECORDS.with_borrow_mut(|records| records.split_off(earlier)) {
+    let (result, records) =
+        Settings::around("taps", |settings| settings.taps = true, || recording(&RECORDS, f));
+    let mut taps = Taps::default();
+    for (tap, value) in records {
         taps.0.entry(tap).or_default().push(value);
     }
     (result, taps)

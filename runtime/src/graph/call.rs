@@ -60,7 +60,7 @@ impl Graph {
                     if ty.shape == given.shape { ErrorKind::DType } else { ErrorKind::Shape };
                 let remedy = match (kind, &self.form.batch) {
                     (ErrorKind::Shape, None) => {
-                        "; only `Graph::trace_batched` leaves the batch size open"
+                        "; its shapes are fixed, as are all but those of `Graph::trace_batched` and its edits"
                     }
                     _ => "",
                 };

@@ -95,6 +95,9 @@ impl Graph {
                 edit.inputs.extract_if(.., |(.., source)| matches!(source, Source::Input)),
             );
             let mut taken = BTreeSet::new();
+            if BTreeSet::from_iter(inputs).len() < inputs.len() {
+                return Err(Error::new(ErrorKind::Trace, "a node is among the inputs twice"));
+            }
             for (index, (old, node)) in self.own(inputs)?.into_iter().zip(inputs).enumerate() {
                 let name = node.name().map_or_else(|| format!("cut.{index}"), String::from);
                 edit.inputs.retain(|(value, ..)| *value != old);
@@ -201,7 +204,11 @@ impl Edit {
         );
         self.inputs
             .retain(|(value, _, source)| matches!(source, Source::Input) || used.contains(value));
-        check_names(self.inputs.iter().map(|(_, port, _)| port))?;
+        check_names(
+            self.inputs
+                .iter()
+                .map(|(_, port, source)| (&port.name, matches!(source, Source::Input))),
+        )?;
         let values = Vec::from_iter(self.inputs.iter().map(|input| input.0));
         let updates = states
             .iter()
@@ -212,11 +219,13 @@ impl Edit {
     }
 }
 
-/// Refuses two ports of one name.
-pub(super) fn check_names<'a>(ports: impl Iterator<Item = &'a Port>) -> Result<(), Error> {
+/// Refuses two inputs of one name, or two held tensors. Each name comes with whether it is an input's.
+pub(super) fn check_names<'a>(
+    mut names: impl Iterator<Item = (&'a String, bool)>,
+) -> Result<(), Error> {
     let mut seen = HashSet::new();
-    match ports.map(|port| &port.name).find(|name| !name.is_empty() && !seen.insert(*name)) {
-        Some(name) => {
+    match names.find(|&key| !key.0.is_empty() && !seen.insert(key)) {
+        Some((name, _)) => {
             let message = format!(
                 "the graph would have two tensors called {name:?}; a map or a struct gives new weights their names"
             );

@@ -8,7 +8,7 @@ use tracewright_graph::{self as ir, DType, Document, Error, ErrorKind, Scaling, 
 
 use super::edit::check_names;
 use super::{Batch, Form, Graph, Port, Source};
-use crate::{FileError, FileProblem, Param, State, Weights, store};
+use crate::{FileError, FileProblem, Param, State, Tree, Weights, store};
 
 /// The keys in the file's metadata.
 const VERSION_KEY: &str = "tracewright.format";
@@ -40,11 +40,12 @@ struct Input {
     kind: String,
     name: String,
     marked: bool,
+    frozen: bool,
 }
 
 impl Graph {
     /// Writes the operations and the weights to one safetensors file, which [`open`](Self::open)
-    /// reads in any program. As with [`Tree::save`](crate::Tree::save), a crash leaves the old file or the new.
+    /// reads in any program. As with [`Tree::save`], a crash leaves the old file or the new.
     ///
     /// ```
     /// use tracewright::prelude::*;
@@ -115,8 +116,8 @@ impl Graph {
             };
             let source = match &input.kind[..] {
                 "input" => Source::Input,
-                "weight" => Source::Weight(Param::from(read()?)),
-                "state" => Source::State(State::from(read()?)),
+                "weight" => Source::Weight(input.restored(Param::from(read()?))),
+                "state" => Source::State(input.restored(State::from(read()?))),
                 "constant" => Source::Constant(read()?),
                 "key" => Source::Key,
                 "step_limit" => Source::StepLimit,
@@ -129,6 +130,13 @@ impl Graph {
 }
 
 impl Input {
+    fn restored<T: Tree>(&self, mut held: T) -> T {
+        if self.frozen {
+            held.freeze();
+        }
+        held
+    }
+
     fn port(&self) -> Port {
         let is_anonymous =
             self.name.starts_with('#') && !["input", "weight", "state"].contains(&&self.kind[..]);
@@ -145,6 +153,11 @@ impl Header {
             kind: source.kind().into(),
             name: if port.name.is_empty() { format!("#{index}") } else { port.name.clone() },
             marked: port.is_marked,
+            frozen: match source {
+                Source::Weight(weight) => weight.is_frozen(),
+                Source::State(state) => state.is_frozen(),
+                _ => false,
+            },
         };
         let (graphs, batch) = match &form.batch {
             Some(Batch { scaling, size }) => {
@@ -166,10 +179,7 @@ impl Header {
         let build = |document: &Document| {
             document.graph().and_then(|graph| self.check(&graph).map(|()| graph))
         };
-        let named = Vec::from_iter(
-            self.inputs.iter().map(|input| Port { name: input.name.clone(), is_marked: false }),
-        );
-        check_names(named.iter())?;
+        check_names(self.inputs.iter().map(|input| (&input.name, input.kind == "input")))?;
         match (&self.graphs[..], self.batch) {
             ([graph], None) => Ok((build(graph)?, None)),
             ([small, large], Some(Sizes { least, shown })) => {

@@ -41,7 +41,8 @@ impl Graph {
     }
 
     /// The nodes made inside the model or [`scope`](crate::scope) called `name`, in order. A name
-    /// such as `encoder/attention` picks one scope that lies directly in another.
+    /// such as `encoder/attention` picks one scope that lies directly in another. A scope inside a
+    /// loop, a branch or a checkpoint is found in that node's [`bodies`](Node::bodies).
     pub fn scope(&self, name: &str) -> Vec<Node<'_>> {
         self.nodes().into_iter().filter(|node| is_within(node.scope(), name)).collect()
     }

@@ -1,6 +1,6 @@
 //! From a function to a graph.
 
-use tracewright_graph::{Error, ErrorKind, Scaling, Type};
+use tracewright_graph::{Draft, Error, ErrorKind, Scaling, Type};
 
 use super::{Batch, Graph, Port, Source};
 use crate::device::Here;
@@ -103,6 +103,15 @@ impl Graph {
                            compute it from `arange`, `zeros` or `full`";
             Err(Error::new(ErrorKind::Trace, message))
         })?;
+        let ([small, large], _) = scaling.parts();
+        if small != large
+            && scaling.size_for(small.inputs().iter().map(|&input| small.ty(input))).is_none()
+        {
+            return Err(Error::new(
+                ErrorKind::Trace,
+                "this graph would depend on the batch size, which none of its inputs shows",
+            ));
+        }
         Ok(self.with(scaling.at(size)?, Some(Batch { scaling, size })))
     }
 
@@ -149,6 +158,9 @@ impl Graph {
             }
         }
         let (graph, captures, updates) = traced.into_parts();
+        let graph = Draft::new(&graph)
+            .finish(graph.inputs(), graph.outputs())
+            .expect("a trace has no cycle");
         let captures = captures.into_iter().map(|capture| match capture {
             Capture::Tensor(tensor) => (Port::default(), Source::Constant(tensor)),
             Capture::Key => (Port::default(), Source::Key),

@@ -76,6 +76,40 @@ impl Settings {
                 "`{name}` applies to a whole call; put it around the outermost model or transform"
             ));
         }
-        Self::with(change, f)
+        let (outer, mut settings) = (Self::current(), Self::current());
+        change(&mut settings);
+        let tools = [
+            outer.lowering.tool(),
+            settings.lowering.tool(),
+            settings.eager.then_some("eager"),
+            settings.memory.map(|_| "memory_limit"),
+        ];
+        let clashes = |other: &&str| {
+            *other != name
+                && !COMPATIBLE.iter().any(|pair| pair.contains(other) && pair.contains(&name))
+        };
+        if let Some(other) = tools.into_iter().flatten().filter(|_| name != "taps").find(clashes) {
+            refuse(format!(
+                "`{name}` cannot be combined with `{other}`, since they run a model in different ways"
+            ));
+        }
+        let _settings = settings.enter();
+        f()
+    }
+}
+
+/// The tools that work together, beside `taps`, which goes with any.
+const COMPATIBLE: [[&str; 2]; 3] =
+    [["eager", "debug_nans"], ["memory_limit", "profile"], ["memory_limit", "report"]];
+
+impl Lowering {
+    /// The public function that chooses it.
+    fn tool(self) -> Option<&'static str> {
+        match self {
+            Self::Watched => Some("debug_nans"),
+            Self::Timed => Some("profile"),
+            Self::Reported => Some("report"),
+            Self::Tuned | Self::Plain | Self::Surveyed => None,
+        }
     }
 }

@@ -6,7 +6,7 @@ use tracewright_backend::Element;
 use tracewright_graph::{DType, ErrorKind};
 
 use super::{Tensor, fail};
-use crate::trace;
+use crate::{catch, trace};
 
 impl Tensor {
     /// The extent of each axis.
@@ -55,7 +55,7 @@ impl Tensor {
     }
 
     fn lacks_values(&self) -> bool {
-        self.traced_var().is_some_and(|var| trace::value(var).is_none())
+        self.traced_var().is_some_and(|var| !matches!(catch(|| trace::value(var)), Ok(Some(_))))
     }
 }
 

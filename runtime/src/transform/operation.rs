@@ -58,7 +58,7 @@ pub trait Operation: Tree {
     fn run(&self, inputs: &[Tensor]) -> Tensor;
 
     /// A gradient for each input, from the `cotangent` of the `result`. It is traced, and is
-    /// differentiated in turn for higher derivatives, so long as it does not apply this operation.
+    /// differentiated in turn for `jvp` and higher derivatives. Those are an error if it applies this operation.
     fn vjp(&self, inputs: &[Tensor], result: &Tensor, cotangent: &Tensor) -> Vec<Tensor>;
 
     /// Runs the operation, or records it in a model.

@@ -108,6 +108,7 @@ fn a_bad_edit_is_an_error_that_says_why() {
         (with(node, |x| x.reshape([6, 4]).exp()), ErrorKind::Shape, "with a batch of 4"),
         (graph.reroute(node, node, &[input]), ErrorKind::Trace, "does not read"),
         (graph.extract(&[], &[node]), ErrorKind::Trace, "depend on \"input\""),
+        (graph.extract(&[node, node], &[output]), ErrorKind::Trace, "twice"),
         (graph.replace_with_input(node, "input"), ErrorKind::Trace, "two tensors called"),
         (graph.unshare("left", &[1], "own"), ErrorKind::Trace, "no scope called \"left\""),
         (graph.unshare("trunk", &[2], "own"), ErrorKind::Trace, "no result 2"),
@@ -117,4 +118,41 @@ fn a_bad_edit_is_an_error_that_says_why() {
         let error = outcome.unwrap_err();
         assert!(error.kind() == kind && error.message().contains(words), "{error:?} lacks {words}");
     }
+}
+
+#[test]
+fn a_weight_that_is_prepared_outside_its_scope_is_unshared_too() {
+    let x = sample(&[3, 3], 0);
+    let heads = |w: &Tensor, x: &Tensor| {
+        let turned = w.t() * 2.0;
+        let y = scope("trunk", || x.matmul(&turned));
+        (y.sin(), y.cos().matmul(&turned).sum())
+    };
+    let apart = Graph::trace(&x, &x, heads).unshare("trunk", &[1], "own").unwrap();
+    assert_eq!(names(&apart), ["weight", "own.weight"]);
+    let split =
+        |(w, own): &(Tensor, Tensor)| x.matmul(own.t() * 2.0).cos().matmul(w.t() * 2.0).sum();
+    assert_same(
+        &grad(|graph| graph.call(&x).remove(1), &apart).flatten(),
+        &grad(split, &(x.clone(), x.clone())).flatten(),
+    );
+
+    let hidden = Graph::trace(&x, &x, |w, x| checkpoint(|| heads(w, x)));
+    assert!(
+        hidden
+            .unshare("trunk", &[1], "own")
+            .unwrap_err()
+            .message()
+            .contains("inside a `checkpoint`")
+    );
+}
+
+#[test]
+fn a_part_that_hides_the_batch_size_is_refused() {
+    let graph = Graph::trace_batched(&(), &sample(&[6], 0), |(), x| {
+        scope("sum", || (x.sum(), x.exp()).0) / x.dim(0)
+    });
+    assert!(graph.nodes().iter().all(|node| node.op() != "exp"));
+    let error = graph.extract(&[last(&graph, "sum")], &graph.outputs()).unwrap_err();
+    assert!(error.message().contains("none of its inputs shows"), "{error}");
 }

@@ -73,6 +73,13 @@ fn a_graph_comes_back_whole() {
     assert_eq!(again.to_string(), graph.to_string());
     assert_eq!(again.scope("varied/steep").len(), graph.scope("varied/steep").len());
     assert_is_varied(&again);
+
+    let (mut frozen, path) = (again, folder.path().join("frozen"));
+    frozen.freeze();
+    frozen.save(&path).unwrap();
+    let (again, x) = (Graph::open(&path).unwrap(), sample(&[2, 3], 0));
+    assert_same(&again.call(&x), &again.call(&x));
+    assert_fails(ErrorKind::DType, &["unfreeze"], || grad(|graph| graph.call(&x)[0].sum(), &again));
 }
 
 #[test]
@@ -129,7 +136,7 @@ fn a_bad_file_is_an_error_that_says_why() {
 }
 
 #[test]
-fn no_change_to_a_number_makes_opening_panic() {
+fn no_change_to_a_number_makes_a_panic() {
     fn numbers<'a>(value: &'a mut Value, all: &mut Vec<&'a mut Value>) {
         match value {
             Value::Array(items) => items.iter_mut().for_each(|item| numbers(item, all)),
@@ -147,7 +154,12 @@ fn no_change_to_a_number_makes_opening_panic() {
                 [json!(0), json!(1), json!(5), json!(-1), json!(1_u64 << 47), json!(u64::MAX)];
             *all.swap_remove(random.usize(..all.len())) = random.choice(others).unwrap();
         });
-        refused += usize::from(opened(&bytes).is_err());
+        match opened(&bytes) {
+            Ok(graph) => {
+                _ = catch(|| grad(|graph| graph.call(&sample(&[2, 3], 0))[0].sum(), &graph))
+            }
+            Err(_) => refused += 1,
+        }
     }
     assert!(refused > 150, "{refused}");
 }

@@ -2,53 +2,60 @@
 
 use std::cell::RefCell;
 
-use tracewright_graph::{Error, ErrorKind, Graph, Node, Op};
+use rustc_hash::FxHashMap;
+use tracewright_graph::{Error, ErrorKind, Graph, Node, Op, Origin, Value};
 
 use super::evaluate::Interpreter;
 use crate::{Array, Device};
 
-/// How many of the lines that make a NaN an error lists.
-const LISTED: usize = 4;
+/// The node that made a NaN, or `None` if that came with an input.
+type Blame = Option<(&'static str, Origin)>;
 
-/// [`evaluate`](super::evaluate), which fails if an output has a NaN. The error names the first
-/// operation that made one from operands with none. NaNs that reach no output are no error.
+/// [`evaluate`](super::evaluate), which fails if an output has a NaN. The error names the operation
+/// that made it from operands with none. NaNs that reach no output are no error.
 pub fn evaluate_without_nans(
     graph: &Graph,
     inputs: &[Array],
     device: Device,
 ) -> Result<Vec<Array>, Error> {
-    let makers = RefCell::new(Vec::<Node>::new());
+    // A NaN that enters or leaves a body is taken for the last that was seen.
+    let (blames, last) = (RefCell::new(FxHashMap::default()), RefCell::new(Blame::None));
+    let key = |graph: &Graph, value: Value| (std::ptr::from_ref(graph), value);
+    let blame = |within: &Graph, value: Value| match blames.borrow().get(&key(within, value)) {
+        Some(blame) => Blame::clone(blame),
+        None if std::ptr::eq(within, graph) && graph.position(value).is_none() => None,
+        None => last.borrow().clone(),
+    };
     let watch = |graph: &Graph, node: &Node, args: &[Array], result: &Array| {
         // A constant NaN is only made into a fault by what lets it through.
         let is_constant = |node: &Node| matches!(node.op, Op::Full(..));
-        let mut operands = node.args.iter().zip(args);
-        let is_passed_on = operands
-            .any(|(&arg, array)| !graph.producer(arg).is_some_and(is_constant) && has_nan(array));
-        let mut makers = makers.borrow_mut();
-        let is_new = makers.iter().all(|known| known.origin.location != node.origin.location);
-        if is_new && makers.len() < LISTED && !is_passed_on && !is_constant(node) && has_nan(result)
-        {
-            makers.push(node.clone());
+        if is_constant(node) || !has_nan(result) {
+            return;
         }
+        let mut operands = node
+            .args
+            .iter()
+            .zip(args)
+            .filter(|(arg, _)| !graph.producer(**arg).is_some_and(is_constant));
+        let source = operands.find(|(_, array)| has_nan(array));
+        let found = source
+            .map_or(Some((node.op.name(), node.origin.clone())), |(&arg, _)| blame(graph, arg));
+        last.replace(found.clone());
+        blames.borrow_mut().insert(key(graph, node.result()), found);
     };
-    let interpreter = Interpreter { device, call: None, watch: Some(&watch) };
-    let outputs = interpreter.evaluate(graph, inputs.to_vec())?;
-    if !outputs.iter().any(has_nan) {
-        return Ok(outputs);
-    }
-    let makers = makers.take();
-    let Some((first, later)) = makers.split_first() else {
-        let message =
-            "a result has a NaN that no operation made, so an argument or a constant has one";
-        return Err(Error::new(ErrorKind::Arithmetic, message));
-    };
-    let mut message =
-        format!("a result has a NaN, and `{}` is the first to make one", first.op.name());
-    for node in later {
-        let place = node.origin.location.map_or(String::new(), |place| format!(" at {place}"));
-        message += &format!("; so does `{}`{place}", node.op.name());
-    }
-    Err(Error::new(ErrorKind::Arithmetic, message).at(&first.origin))
+    let outputs =
+        Interpreter { device, call: None, watch: Some(&watch) }.evaluate(graph, inputs.to_vec())?;
+    let Some(index) = outputs.iter().position(has_nan) else { return Ok(outputs) };
+    Err(match blame(graph, graph.outputs()[index]) {
+        Some((op, origin)) => {
+            Error::new(ErrorKind::Arithmetic, format!("a result has a NaN, which `{op}` made"))
+                .at(&origin)
+        }
+        None => Error::new(
+            ErrorKind::Arithmetic,
+            "a result has a NaN that no operation made, so an argument or a constant has one",
+        ),
+    })
 }
 
 fn has_nan(array: &Array) -> bool {

@@ -42,6 +42,12 @@ conversions! {
     List: &[usize], Vec<usize>;
 }
 
+impl From<usize> for Attribute {
+    fn from(number: usize) -> Self {
+        Self::Int(i64::try_from(number).unwrap_or(i64::MAX))
+    }
+}
+
 impl<const N: usize> From<[usize; N]> for Attribute {
     fn from(list: [usize; N]) -> Self {
         Self::List(list.into())

@@ -15,7 +15,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch_axes::Batch;
-use super::row_forms::{Form, by_rows, on_block};
+use super::row_forms::{Form, Share, by_rows};
 use crate::build::{Expr, Replay, function};
 use crate::{Builder, Direction, Graph, Node, Op, Roles, Span, Value};
 
@@ -27,12 +27,6 @@ const BLOCK_BYTES: [usize; 2] = [2 << 20, 512 << 10];
 
 const MOST_BLOCKS: usize = 4096;
 
-/// Nodes at these positions, and the blocks that they take.
-struct Run {
-    members: Vec<usize>,
-    blocks: usize,
-}
-
 pub(super) fn in_batch_blocks(graph: &Graph) -> Option<Graph> {
     let stored = stored_bytes(graph);
     if stored.iter().copied().fold(0, usize::saturating_add) < LEAST_BYTES {
@@ -40,15 +34,11 @@ pub(super) fn in_batch_blocks(graph: &Graph) -> Option<Graph> {
     }
     let cutter = Cutter::new(graph, stored);
     let runs = Vec::from_iter(
-        cutter
-            .runs
-            .iter()
-            .map(|members| Run { blocks: cutter.blocks(members), members: members.clone() }),
+        cutter.runs.iter().filter_map(|members| Some((members, cutter.rows_in_a_block(members)?))),
     );
-    let runs = Vec::from_iter(runs.into_iter().filter(|run| run.blocks > 1));
     runs.first()?;
     let mut is_blocked = vec![false; graph.nodes().len()];
-    runs.iter().flat_map(|run| &run.members).for_each(|&position| is_blocked[position] = true);
+    runs.iter().flat_map(|run| run.0).for_each(|&position| is_blocked[position] = true);
     Some(function(graph.types(graph.inputs()), |builder, args| {
         let (mut replay, mut done) = (Replay::of(builder, graph, args), 0);
         // Whole nodes keep their place among the runs, so that nothing is held for longer than it was.
@@ -60,9 +50,9 @@ pub(super) fn in_batch_blocks(graph: &Graph) -> Option<Graph> {
                 .all(&Vec::from_iter(whole.filter(|node| !is_free(node)).flat_map(Node::results)));
             done = end;
         };
-        for run in &runs {
-            catch_up(&mut replay, run.members[0]);
-            cutter.emit(builder, &mut replay, run);
+        for &(members, rows) in &runs {
+            catch_up(&mut replay, members[0]);
+            cutter.emit(builder, &mut replay, members, rows);
         }
         catch_up(&mut replay, graph.nodes().len());
         replay.all(graph.outputs())
@@ -106,6 +96,7 @@ struct Cutter<'g> {
     graph: &'g Graph,
     stored: Vec<usize>,
     batch: Batch,
+    /// The positions of each run's nodes.
     runs: Vec<Vec<usize>>,
     /// For each value, whether something outside the run that makes it reads it.
     escapes: Vec<bool>,
@@ -185,8 +176,8 @@ impl<'g> Cutter<'g> {
             .map(trail)
     }
 
-    /// The number of blocks for a run, which is 1 if it would not gain.
-    fn blocks(&self, members: &[usize]) -> usize {
+    /// `None` if the run would not gain from blocks.
+    fn rows_in_a_block(&self, members: &[usize]) -> Option<usize> {
         // What the blocks keep to themselves, and what each of them has to read or write in full.
         let (mut inner, mut shared) = (FxHashSet::default(), FxHashSet::default());
         for &position in members {
@@ -214,75 +205,93 @@ impl<'g> Cutter<'g> {
         let gain =
             outputs.fold(inner, |gain, &output| gain.saturating_sub(self.graph.ty(output).bytes()));
         let wanted = (inner / BLOCK_BYTES[0]).max(largest / BLOCK_BYTES[1]).max(2);
-        let most = if gain < LEAST_BYTES { 1 } else { gain / (shared + shared / 2).max(1) };
-        let counts =
-            (1..=most.min(MOST_BLOCKS)).filter(|&blocks| self.batch.rows.is_multiple_of(blocks));
-        counts.clone().find(|&blocks| blocks >= wanted).or(counts.max()).unwrap_or(1)
+        let most = (gain / (shared + shared / 2).max(1)).min(MOST_BLOCKS).min(self.batch.rows);
+        let (rows, wanted) =
+            (self.batch.rows, Some(wanted.min(most)).filter(|&n| n > 1 && gain >= LEAST_BYTES)?);
+        let mut near = (wanted..=most.min(2 * wanted)).chain((wanted / 2 + 1..wanted).rev());
+        Some(rows / near.find(|&blocks| rows.is_multiple_of(blocks)).unwrap_or(wanted))
     }
 
     fn is_made_by(&self, members: &[usize], value: Value) -> bool {
         self.graph.position(value).is_some_and(|position| members.binary_search(&position).is_ok())
     }
 
-    /// Adds the loop for `run`, and binds what it gives to the others.
+    /// Adds the loop over blocks of `rows` for a run, then a block for the rows that are left over,
+    /// and binds what they give to the other nodes.
     fn emit<'b>(
         &self,
         builder: &'b Builder,
         replay: &mut Replay<'_, 'b>,
-        Run { members, blocks }: &Run,
+        members: &[usize],
+        rows: usize,
     ) {
-        let (nodes, rules) = (self.graph.nodes(), &self.batch.rules);
-        let (mut known, mut read, mut sequences) = (FxHashMap::default(), Vec::new(), Vec::new());
+        let (nodes, rules, all) = (self.graph.nodes(), &self.batch.rules, self.batch.rows);
+        let [full, even, rest] = [rows, all - all % rows, all % rows].map(|own| Share { own, all });
         builder.set_origin(nodes[members[0]].origin.clone());
-        for start @ (value, form) in
+        let (mut seen, mut uncut, mut cut) = (FxHashSet::default(), Vec::new(), Vec::new());
+        for start in
             members.iter().flat_map(|&position| self.trails(position)).map(|trail| trail.start)
         {
-            if self.is_made_by(members, value) || known.contains_key(&start) {
-                continue;
+            if !self.is_made_by(members, start.0) && seen.insert(start) {
+                let whole = replay.get(start.0);
+                match start.1 {
+                    Form::Rows(axis) if whole.constant().is_none() => {
+                        cut.push((start, whole, axis))
+                    }
+                    _ => uncut.push((start, whole)),
+                }
             }
-            let whole = replay.get(value);
-            let stand_in = match (form, whole.definition()) {
-                (Form::Rows(_), Some((op @ Op::Full(..), _))) => {
-                    builder.emit(on_block(&op, form, *blocks), &[])
-                }
-                (Form::Rows(axis), _) => {
-                    read.push(start);
-                    *sequences.push_mut(whole.cut(axis, *blocks))
-                }
-                _ => whole,
-            };
-            known.insert(start, stand_in);
         }
         let kept =
             members.iter().map(|position| (nodes[*position].result(), rules[position].result));
         let kept = Vec::from_iter(kept.filter(|(value, _)| self.escapes[value.index()]));
 
-        let span = Span { length: Some(*blocks), direction: Direction::Forward };
+        let block = |share: Share, parts: Vec<Expr<'b>>| {
+            let resized = |&(start, x): &((Value, Form), Expr<'b>)| match x.constant() {
+                Some(value) => {
+                    (start, builder.emit(share.op(&Op::Full(value, x.ty()), start.1), &[]))
+                }
+                None => (start, x),
+            };
+            let mut known = FxHashMap::from_iter(
+                uncut.iter().map(resized).chain(cut.iter().map(|x| x.0).zip(parts)),
+            );
+            for &position in members {
+                let (node, form) = (&nodes[position], rules[&position].result);
+                builder.set_origin(node.origin.clone());
+                let view =
+                    |x: Expr<'b>, (view, form): (&Node, Form)| x.apply(share.op(&view.op, form));
+                let args = Vec::from_iter(
+                    self.trails(position)
+                        .map(|trail| trail.views.into_iter().fold(known[&trail.start], view)),
+                );
+                known.insert((node.result(), form), builder.emit(node.op.clone(), &args));
+            }
+            Vec::from_iter(kept.iter().map(|key| known[key]))
+        };
+        let front = cut
+            .iter()
+            .map(|&(_, x, axis)| x.slice(axis, 0, even.of(x.shape()[axis])).cut(axis, all / rows));
+        let back = cut
+            .iter()
+            .map(|&(_, x, axis)| x.slice(axis, even.of(x.shape()[axis]), rest.of(x.shape()[axis])));
+        let span = Span { length: Some(all / rows), direction: Direction::Forward };
         let stacked = builder.repeat(
             span,
-            Roles::new(builder.count(*blocks), Vec::new(), sequences),
-            |block| {
-                known.extend(read.into_iter().zip(block.sequences));
-                for &position in members {
-                    let (node, form) = (&nodes[position], rules[&position].result);
-                    builder.set_origin(node.origin.clone());
-                    let view = |x: Expr<'b>, (view, form): (&Node, Form)| {
-                        x.apply(on_block(&view.op, form, *blocks))
-                    };
-                    let args = Vec::from_iter(
-                        self.trails(position)
-                            .map(|trail| trail.views.into_iter().fold(known[&trail.start], view)),
-                    );
-                    known.insert((node.result(), form), builder.emit(node.op.clone(), &args));
-                }
-                Roles::new(builder.truth(), Vec::new(), kept.iter().map(|key| known[key]).collect())
-            },
+            Roles::new(builder.count(all / rows), Vec::new(), front.collect()),
+            |step| Roles::new(builder.truth(), Vec::new(), block(full, step.sequences)),
         );
-        for (&(value, form), all) in kept.iter().zip(stacked.sequences) {
-            let whole = if let Form::Rows(axis) = form {
-                all.join(axis)
-            } else {
-                all.sum([0]).reshape(all.shape().removed(0))
+        let mut last =
+            if rest.own > 0 { block(rest, back.collect()) } else { Vec::new() }.into_iter();
+        for (&(value, form), blocks) in kept.iter().zip(stacked.sequences) {
+            let whole = match (form, last.next()) {
+                (Form::Rows(axis), None) => blocks.join(axis),
+                (Form::Rows(axis), Some(last)) => {
+                    builder.emit(Op::Concat(axis), &[blocks.join(axis), last])
+                }
+                (_, last) => last
+                    .into_iter()
+                    .fold(blocks.sum([0]).reshape(blocks.shape().removed(0)), Expr::plus),
             };
             replay.bind(&[value], &[whole]);
         }

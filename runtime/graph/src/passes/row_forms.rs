@@ -173,25 +173,37 @@ pub(super) fn by_rows(
     }
 }
 
-impl Form {
-    /// The shape of one of `blocks` blocks of a value in this form.
-    pub fn of_block(self, shape: &Shape, blocks: usize) -> Shape {
-        if let Self::Rows(axis) = self {
-            shape.with(axis, shape[axis] / blocks)
+/// How many of all the rows a block has.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    pub own: usize,
+    pub all: usize,
+}
+
+impl Share {
+    /// The block's part of an extent that goes through the rows.
+    pub fn of(self, extent: usize) -> usize {
+        extent / self.all * self.own
+    }
+
+    /// The shape that the block has of a value in `form`.
+    pub fn shape(self, shape: &Shape, form: Form) -> Shape {
+        if let Form::Rows(axis) = form {
+            shape.with(axis, self.of(shape[axis]))
         } else {
             shape.clone()
         }
     }
-}
 
-/// `op`, for one of `blocks` blocks of its result, which is in `form`.
-pub(super) fn on_block(op: &Op, form: Form, blocks: usize) -> Op {
-    match op {
-        Op::Full(value, ty) => {
-            Op::Full(*value, Type { shape: form.of_block(&ty.shape, blocks), ..*ty })
+    /// `op` for the block, which has its result in `form`.
+    pub fn op(self, op: &Op, form: Form) -> Op {
+        match op {
+            Op::Full(value, ty) => {
+                Op::Full(*value, Type { shape: self.shape(&ty.shape, form), ..*ty })
+            }
+            Op::Broadcast(shape) => Op::Broadcast(self.shape(shape, form)),
+            Op::Reshape(shape) => Op::Reshape(self.shape(shape, form)),
+            op => op.clone(),
         }
-        Op::Broadcast(shape) => Op::Broadcast(form.of_block(shape, blocks)),
-        Op::Reshape(shape) => Op::Reshape(form.of_block(shape, blocks)),
-        op => op.clone(),
     }
 }

@@ -15,7 +15,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::row_forms::{Form, Forms, on_block};
+use super::row_forms::{Form, Forms, Share};
 use crate::build::{Expr, function};
 use crate::{Builder, Direction, Graph, Loop, Node, Op, Roles, Span, Type, Value};
 
@@ -58,7 +58,7 @@ pub(super) fn split_rows<'b>(
     });
     let inner = Loop {
         sequences: inputs.iter().filter(|(index, _)| sequences.contains(index)).count(),
-        body: for_block(body, blocks, &forms, &inputs),
+        body: for_block(body, Share { own: rows / blocks, all: rows }, &forms, &inputs),
         ..*repeat
     };
 
@@ -125,12 +125,12 @@ pub(super) fn blocks_for_cubes(Loop { body, .. }: &Loop, rows: usize) -> Option<
     counts.find(|&blocks| rows.is_multiple_of(blocks)).filter(|_| 16 * load > Graph::CUBE_LOAD)
 }
 
-/// The body for one of `blocks` blocks, from the inputs at these indices in these forms.
-fn for_block(body: &Graph, blocks: usize, forms: &Forms, inputs: &[(usize, Form)]) -> Graph {
+/// The body for one block, from the inputs at these indices in these forms.
+fn for_block(body: &Graph, share: Share, forms: &Forms, inputs: &[(usize, Form)]) -> Graph {
     let inputs: Vec<(Value, Form)> =
         inputs.iter().map(|&(index, form)| (body.inputs()[index], form)).collect();
     let ty = |&(input, form): &(Value, Form)| Type {
-        shape: form.of_block(&body.ty(input).shape, blocks),
+        shape: share.shape(&body.ty(input).shape, form),
         ..*body.ty(input)
     };
     function(&Vec::from_iter(inputs.iter().map(ty)), |builder, args| {
@@ -141,7 +141,7 @@ fn for_block(body: &Graph, blocks: usize, forms: &Forms, inputs: &[(usize, Form)
                 let operands =
                     node.args.iter().copied().zip(forms.operands(node, form).expect("checked"));
                 let operands: Vec<_> = operands.map(|operand| known[&operand]).collect();
-                let results = builder.emit_all(on_block(&node.op, form, blocks), &operands);
+                let results = builder.emit_all(share.op(&node.op, form), &operands);
                 known.extend(node.results().map(|result| (result, form)).zip(results));
             }
         }
