@@ -3,6 +3,10 @@
 // Lets the macros' expansions name this crate from inside it.
 extern crate self as tracewright;
 
+// Only examples use these, but Cargo has no optional dev-dependencies.
+#[cfg(feature = "pretrained-examples")]
+use {minreq as _, tiktoken_rs as _};
+
 #[doc(hidden)]
 #[path = "expansion.rs"]
 pub mod __private;

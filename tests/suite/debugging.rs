@@ -98,7 +98,7 @@ fn taps_record_only_the_lanes_that_reach_them() {
         if x > 0.0 { x.tap("x").ln() } else { x.clone() }
     }
 
-    let (_, seen) = taps(|| vmap(|x| positive(x), &vector(&[1.0, -2.0, 3.0])));
+    let (_, seen) = taps(|| vmap(positive, &vector(&[1.0, -2.0, 3.0])));
     assert_values(&Tensor::stack(seen.values("x"), 0), &[1.0, 3.0]);
 }
 

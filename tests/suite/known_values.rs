@@ -208,7 +208,11 @@ fn the_gamma_family_matches_mpmath() {
         value(|x| derivative(order, x), known.map(|row| row.0), &known.map(|row| row.1[column]));
     }
     value(Tensor::digamma, known.map(|row| row.0), &known.map(|row| row.1[1]));
-    value(Tensor::digamma, [1.0_f32, 1.5, -2.2], &[-0.5772156649, 0.0364899740, 5.3228702212]);
+    value(
+        Tensor::digamma,
+        [1.0_f32, 1.5, -2.2],
+        &[-std::f64::consts::EULER_GAMMA, 0.0364899740, 5.3228702212],
+    );
     slope(Tensor::digamma, [1.0, -3.0, INF], &[std::f64::consts::PI.powi(2) / 6.0, INF, 0.0]);
     value(Tensor::digamma, [0.0, -0.0, -3.0, INF, -INF], &[-INF, INF, f64::NAN, INF, f64::NAN]);
     value(Tensor::ln_gamma, [0.0, -3.0, 1.0, 2.0, INF], &[INF, INF, 0.0, 0.0, INF]);

@@ -54,6 +54,8 @@ struct Form {
     batch: Option<Batch>,
     /// One for each input of the graph.
     ports: Vec<Port>,
+    /// What `Source::kind` gives for each.
+    kinds: Vec<&'static str>,
     /// For each value, its place among those.
     port_of: Vec<Option<usize>>,
     /// For each output of the graph, the state that it updates, unless it is a result.
@@ -96,7 +98,9 @@ impl Graph {
         updates: Vec<Option<usize>>,
     ) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        let (identity, (ports, sources)) = (NEXT.fetch_add(1, Relaxed), inputs.into_iter().unzip());
+        let (ports, sources): (_, Vec<Source>) = inputs.into_iter().unzip();
+        let (identity, kinds) =
+            (NEXT.fetch_add(1, Relaxed), sources.iter().map(Source::kind).collect());
         let mut port_of = vec![None; graph.value_count()];
         graph
             .inputs()
@@ -109,6 +113,7 @@ impl Graph {
                 graph,
                 batch,
                 ports,
+                kinds,
                 port_of,
                 updates,
                 is_spent: false,

@@ -7,7 +7,7 @@ use std::panic::Location;
 
 use tracewright_graph::{self as ir, Attribute, Value};
 
-use super::{Graph, Port, Source};
+use super::{Form, Graph, Port, Source};
 use crate::DType;
 
 /// One value of a [`Graph`]: an input, a weight, or a result of an operation.
@@ -16,7 +16,7 @@ use crate::DType;
 /// each of its results, and its [`bodies`](Self::bodies) are graphs of their own.
 #[derive(Clone, Copy)]
 pub struct Node<'g> {
-    pub(super) graph: &'g Graph,
+    pub(super) form: &'g Form,
     pub(super) value: Value,
 }
 
@@ -48,7 +48,7 @@ impl Graph {
     }
 
     pub(super) fn node(&self, value: Value) -> Node<'_> {
-        Node { graph: self, value }
+        Node { form: &self.form, value }
     }
 }
 
@@ -63,7 +63,7 @@ impl<'g> Node<'g> {
     pub fn op(self) -> &'static str {
         match (self.producer(), self.port()) {
             (Some(node), _) => node.op.name(),
-            (_, port) => self.graph.sources[port.expect("an input")].kind(),
+            (_, port) => self.form.kinds[port.expect("an input")],
         }
     }
 
@@ -74,7 +74,7 @@ impl<'g> Node<'g> {
 
     /// The path of an input, a weight or a state.
     pub fn name(self) -> Option<&'g str> {
-        Some(&self.graph.form.ports[self.port()?].name[..]).filter(|name| !name.is_empty())
+        Some(&self.form.ports[self.port()?].name[..]).filter(|name| !name.is_empty())
     }
 
     /// Its shape, at the batch size that the graph was traced with.
@@ -102,7 +102,7 @@ impl<'g> Node<'g> {
         self.producer()
             .into_iter()
             .flat_map(|node| &node.args)
-            .map(|&arg| self.graph.node(arg))
+            .map(|&arg| Self { value: arg, ..self })
             .collect()
     }
 
@@ -120,23 +120,23 @@ impl<'g> Node<'g> {
             )
         };
         let bodies = self.producer().into_iter().flat_map(|node| node.op.bodies()).map(graph);
-        bodies.map(|body| if self.graph.form.is_spent { body.spent() } else { body }).collect()
+        bodies.map(|body| if self.form.is_spent { body.spent() } else { body }).collect()
     }
 
     pub(super) fn ty(self) -> &'g ir::Type {
-        self.graph.form.graph.ty(self.value)
+        self.form.graph.ty(self.value)
     }
 
     fn producer(self) -> Option<&'g ir::Node> {
-        self.graph.form.graph.producer(self.value)
+        self.form.graph.producer(self.value)
     }
 
     fn port(self) -> Option<usize> {
-        self.graph.form.port_of[self.value.index()]
+        self.form.port_of[self.value.index()]
     }
 
     fn key(&self) -> (u64, Value) {
-        (self.graph.form.identity, self.value)
+        (self.form.identity, self.value)
     }
 }
 

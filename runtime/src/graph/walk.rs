@@ -68,7 +68,7 @@ impl Graph {
         &self,
         nodes: impl IntoIterator<Item: Borrow<Node<'g>>>,
     ) -> Result<Vec<Value>, Error> {
-        let value = |node: Node| match node.graph.form.identity == self.form.identity {
+        let value = |node: Node| match node.form.identity == self.form.identity {
             true => Ok(node.value),
             false => {
                 let message = format!(

@@ -121,7 +121,8 @@ enum Program {
     Plain(Graph, Place, Evaluate),
 }
 
-type Evaluate = fn(&Graph, &[Array], Place) -> Result<Vec<Array>, Error>;
+type Evaluate = fn(&Graph, &[Array], Place) -> Arrays;
+type Arrays = Result<Vec<Array>, Error>;
 
 /// A model that is ready to run.
 pub(super) struct Compiled {
@@ -278,7 +279,7 @@ impl Binding {
     #[track_caller]
     fn evaluate(
         &self,
-        evaluate: &dyn Fn(&[Array]) -> Result<Vec<Array>, Error>,
+        evaluate: &dyn Fn(&[Array]) -> Arrays,
         name: &str,
         slots: &mut [Slot],
         states: &[Tensor],

@@ -204,7 +204,7 @@ impl Generator<'_> {
 
     fn primitive(&mut self, x: Var) -> Option<Var> {
         let shape = self.shape(x);
-        let axis = Some(self.dice.below(shape.len().max(1))).filter(|_| !shape.is_empty());
+        let axis = (!shape.is_empty()).then_some(self.dice.below(shape.len().max(1)));
         let (op, args) = match self.dice.below(20) {
             0..3 => {
                 (Op::Unary(self.dice.pick(&[Unary::Tanh, Unary::Sigmoid, Unary::Neg])), vec![x])
