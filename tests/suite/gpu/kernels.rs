@@ -200,7 +200,7 @@ fn a_kernel_that_is_stopped_changes_no_argument() {
     }
 
     let (mut counts, ones) = (Tensor::zeros([2]), Tensor::ones([70_000])).to(gpu());
-    let outcome = tally::try_call(&mut counts, &(&ones * 0).cast(DType::I64), &ones);
+    let outcome = tally::try_call(&mut counts, &ones.zeros_like().cast(DType::I64), &ones);
     assert_eq!(counts.to_vec::<f32>(), [if outcome.is_ok() { 70_000.0 } else { 0.0 }, 0.0]);
 }
 
