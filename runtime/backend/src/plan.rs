@@ -82,10 +82,22 @@ impl Plan {
     /// # Panics
     /// If those outputs do not have the types of those inputs, or an input or output is a tape.
     pub fn new(graph: &Graph, access: &[Access], device: Device) -> Result<Self, Error> {
+        Self::in_stages(graph, access, device, 1)
+    }
+
+    /// [`Self::new`], which on a GPU runs in about this many `stages`, one after another. What one
+    /// leaves for a stage after the next waits on the host.
+    #[cfg_attr(not(feature = "gpu"), expect(unused_variables, reason = "the CPU has no stages"))]
+    pub fn in_stages(
+        graph: &Graph,
+        access: &[Access],
+        device: Device,
+        stages: usize,
+    ) -> Result<Self, Error> {
         match device {
             Device::Cpu => Self::with_strategy(graph, access, Strategy::Fastest),
             #[cfg(feature = "gpu")]
-            _ => Ok(Self(On::Gpu(gpu::Plan::new(graph, access, gpu::Gpu::open(device)?)?))),
+            _ => Ok(Self(On::Gpu(gpu::Plan::new(graph, access, gpu::Gpu::open(device)?, stages)?))),
             #[cfg(not(feature = "gpu"))]
             _ => Err(device.not_built()),
         }
@@ -108,6 +120,15 @@ impl Plan {
     /// The device's memory that a call borrows for its temporaries, not counting tapes.
     pub fn arena_bytes(&self) -> usize {
         either!(&self.0, plan => plan.arena_bytes())
+    }
+
+    /// The bytes that a call moves from a GPU to the host, to fetch them back later.
+    pub fn offloaded_bytes(&self) -> usize {
+        match &self.0 {
+            On::Cpu(_) => 0,
+            #[cfg(feature = "gpu")]
+            On::Gpu(plan) => plan.offloaded_bytes(),
+        }
     }
 
     /// How many kernels it has. On the CPU, those in a loop's body count once.

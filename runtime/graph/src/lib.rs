@@ -13,7 +13,9 @@ mod ir;
 mod passes;
 
 pub use build::{Body, Builder, Excerpt, RegionKind, Var, Vars};
-pub use derive::{Residuals, Vjp, checkpoint, gradient, in_segments, jvp, vjp, vmap, with_vjp};
+pub use derive::{
+    Residuals, Vjp, checkpoint, gradient, in_segments, jvp, segments, vjp, vmap, with_vjp,
+};
 pub use edit::{Document, Draft, Scaling};
 pub use error::{Error, ErrorKind, Origin};
 pub use ir::*;

@@ -31,6 +31,8 @@ pub struct Report {
     /// then each of those. The backward pass runs all but the last of them again, and loops keep only
     /// about √T of their T steps.
     pub segments: &'static [usize],
+    /// The bytes that a memory limit has it move from a GPU to the host, and fetch back when they are read.
+    pub offloaded_bytes: usize,
 }
 
 /// Runs `f`, and describes the plan behind each call that it makes of a model or a transform.
@@ -64,6 +66,7 @@ impl Report {
             peak_bytes: plan.arena_bytes(),
             saved: by_line(saved.collect()),
             segments: Settings::current().segments,
+            offloaded_bytes: plan.offloaded_bytes(),
         }
     }
 
@@ -75,10 +78,13 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, kernels, flops, peak_bytes, saved, segments } = self;
+        let Self { name, kernels, flops, peak_bytes, saved, segments, offloaded_bytes } = self;
         write!(f, "{name}: {kernels} kernels, {flops} FLOPs, {peak_bytes} bytes at the peak")?;
         if !segments.is_empty() {
             write!(f, "\n  recomputes its loops, and all but the last of {segments:?} segments")?;
+        }
+        if *offloaded_bytes > 0 {
+            write!(f, "\n  keeps {offloaded_bytes} bytes on the host until they are read")?;
         }
         saved.iter().try_for_each(|&(line, bytes)| {
             write!(f, "\n  saves {bytes} bytes at {}", describe(line))

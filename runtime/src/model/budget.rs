@@ -4,6 +4,7 @@ use tracewright_graph::{Error, ErrorKind};
 
 use super::Settings;
 use super::compiled::Compiled;
+use crate::device::Place;
 
 /// The numbers of segments to try, and of segments in each. Each costs more recomputation than the one before.
 const SEGMENTS: [&[usize]; 16] = [
@@ -25,10 +26,14 @@ const SEGMENTS: [&[usize]; 16] = [
     &[16, 16],
 ];
 
+/// The numbers of stages to try on a GPU. They come last, since a copy to the host costs more than recomputation.
+const STAGES: [usize; 6] = [8, 16, 32, 64, 128, 256];
+
 /// Runs `f`, in which no call of a model or a transform has more than `bytes` of temporaries.
 ///
 /// A gradient that would need more computes parts of its forward pass again, as few as will do, and
-/// gives the same result. If nothing fits, the error states the least limit that would.
+/// gives the same result. On a GPU, if that is not enough, what it saves waits on the host instead.
+/// If nothing fits, the error states the least limit that would.
 /// Arguments and results do not count, and neither do the tapes of loops of unknown length.
 ///
 /// ```
@@ -47,6 +52,7 @@ pub fn memory_limit<R>(bytes: usize, f: impl FnOnce() -> R) -> R {
 /// `whole` if it is within the limit, and otherwise the first that is of what `compile` gives.
 pub(super) fn fit(
     name: &dyn std::fmt::Display,
+    place: Place,
     whole: Compiled,
     mut compile: impl FnMut() -> Result<Compiled, Error>,
 ) -> Result<Compiled, Error> {
@@ -54,8 +60,11 @@ pub(super) fn fit(
     if least <= limit {
         return Ok(whole);
     }
-    for counts in SEGMENTS {
-        let compiled = Settings::with(|settings| settings.segments = counts, &mut compile)?;
+    let staged =
+        STAGES.into_iter().filter(|_| place != Place::Cpu).map(|stages| (SEGMENTS[0], stages));
+    for choice in SEGMENTS.into_iter().map(|counts| (counts, 1)).chain(staged) {
+        let choose = |settings: &mut Settings| (settings.segments, settings.stages) = choice;
+        let compiled = Settings::with(choose, &mut compile)?;
         if compiled.peak_bytes() <= limit {
             return Ok(compiled);
         }

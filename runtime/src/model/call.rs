@@ -199,8 +199,9 @@ fn find_or_compile<A: Arguments, R: Tree>(
     loop {
         if let Some(traced) = try_trace(signature, args, body) {
             let whole = compile(signature, traced, &slots(args)).or_raise();
+            let place = place(signature, &slots(args));
             let again = || compile(signature, trace(signature, args, body), &slots(args));
-            let compiled = budget::fit(signature, whole, again).or_raise();
+            let compiled = budget::fit(signature, place, whole, again).or_raise();
             return keep(model, signature, &slots(args), compiled);
         }
         if let Some(entry) = find(model, signature, &slots(args)) {

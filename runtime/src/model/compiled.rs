@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 use tracewright_backend::{Access, Array, Call, Plan, Strategy, evaluate, evaluate_without_nans};
 use tracewright_graph::{Error, ErrorKind, Graph, Processor, Scalar, optimise};
 
-use super::Lowering;
 use super::arguments::{Slot, cells};
+use super::{Lowering, Settings};
 use crate::device::Place;
 use crate::error::{OrRaise, refuse};
 use crate::tensor::value::Value;
@@ -162,7 +162,7 @@ impl Compiled {
                         );
                         return Err(Error::new(ErrorKind::Device, message));
                     }
-                    _ => Plan::new(&optimised, &access, place)?,
+                    _ => Plan::in_stages(&optimised, &access, place, Settings::current().stages)?,
                 };
                 let report =
                     (lowering == Lowering::Reported).then(|| Report::new(&optimised, &plan).into());

@@ -33,11 +33,13 @@ pub(crate) struct Settings {
     /// While a plan within that is sought, how many checkpoints a gradient's function is cut into,
     /// and then each of those.
     pub segments: &'static [usize],
+    /// And how many stages a GPU runs it in, between which values wait on the host.
+    pub stages: usize,
 }
 
 thread_local! {
     static CURRENT: Cell<Settings> = const {
-        Cell::new(Settings { lowering: Lowering::Tuned, eager: false, taps: false, memory: None, segments: &[] })
+        Cell::new(Settings { lowering: Lowering::Tuned, eager: false, taps: false, memory: None, segments: &[], stages: 1 })
     };
 }
 

@@ -56,3 +56,27 @@ fn a_run_follows_the_cpu_and_resumes_from_its_file_on_either() {
         assert_near(&train(&mut resumed, 3, device), &want, tolerance);
     }
 }
+
+#[test]
+fn what_recomputation_cannot_fit_waits_on_the_host() {
+    #[model]
+    fn step(layers: &mut Vec<Linear>, sgd: &mut Sgd, x: &Tensor) -> Tensor {
+        sgd.minimize(layers, |layers| {
+            layers.iter().fold(x.clone(), |x, layer| layer.forward(&x).tanh() + x).square().mean()
+        })
+    }
+
+    let train = |device: Device| {
+        seed(0);
+        let start = (Vec::from_iter((0..24).map(|_| Linear::new(8))), Sgd::new(1e-3));
+        let ((mut layers, mut sgd), x) = (start, Tensor::randn([512, 8])).to(device);
+        ([(); 3].map(|()| step(&mut layers, &mut sgd, &x)), layers)
+    };
+    let error = catch(|| memory_limit(1, || train(gpu()))).err().unwrap();
+    let least: usize = error.message().rsplit(' ').next().unwrap().parse().unwrap();
+    let ((got, plans), counts) = counted(|| report(|| memory_limit(least, || train(gpu()))));
+    let plan = plans.last().unwrap();
+    assert!(plan.peak_bytes == least && plan.offloaded_bytes > least, "{plan}");
+    assert!(counts.syncs >= 3 * 20 && counts.replays == 0, "{counts:?}");
+    assert_near(&got, &train(Device::cpu()), 1e-4);
+}

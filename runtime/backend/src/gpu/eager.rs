@@ -117,7 +117,7 @@ pub(super) fn generated(op: &Op, args: &[Array], gpu: &'static Gpu) -> Result<Ar
             builder.open(RegionKind::Plain);
             let inputs: Vec<_> = key.1.iter().map(|ty| builder.input(ty.clone())).collect();
             let graph = builder.close(&builder.apply(op.clone(), &inputs)?)?.graph;
-            let plan = Arc::new(Plan::new(&graph, &vec![Access::Read; args.len()], gpu)?);
+            let plan = Arc::new(Plan::new(&graph, &vec![Access::Read; args.len()], gpu, 1)?);
             let mut singles = lock(&gpu.singles);
             if singles.len() >= MOST_SINGLES {
                 singles.clear();

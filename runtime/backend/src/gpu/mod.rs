@@ -8,6 +8,7 @@ mod array;
 #[allow(unsafe_code)]
 mod context;
 mod eager;
+mod handover;
 mod kernel;
 mod limits;
 mod lower;

@@ -12,21 +12,29 @@
 use std::sync::Arc;
 
 use tracewright_graph::{
-    Branch, Builder, Call, Error, Graph, Loop, Node, Op, RegionKind, Rule, Value, Var,
+    Branch, Builder, Call, Error, Graph, Loop, Node, Op, RegionKind, Rule, Value, Var, segments,
 };
 
 use super::limits::Limits;
 use super::lower::Way;
 use crate::fuse::roots;
 
-pub(super) fn outline(graph: &Graph, limits: &Limits) -> Result<Graph, Error> {
+/// Cuts `graph` into about `stages` runs first, and has no call reach from one into the next.
+pub(super) fn outline(graph: &Graph, limits: &Limits, stages: usize) -> Result<Graph, Error> {
     // Even phases run on the GPU, and odd ones on the host. Each node is in the first that it can be.
     let (roots, mut phases) = (roots(graph, Op::is_view), vec![0; graph.value_count()]);
     let mut members: Vec<Vec<&Node>> = Vec::new();
     let mut is_wanted_later = vec![false; graph.value_count()];
-    for node in graph.nodes().iter().filter(|node| !is_free(&node.op)) {
+    let (starts, mut first) = (segments(graph, stages), 0);
+    for (position, node) in graph.nodes().iter().enumerate() {
+        if starts.binary_search_by_key(&position, |stage| stage.start).is_ok() {
+            first = members.len();
+        }
+        if is_free(&node.op) {
+            continue;
+        }
         let sources = || node.args.iter().map(|arg| roots[arg.index()].index());
-        let ready: usize = sources().map(|source| phases[source]).max().unwrap_or(0);
+        let ready = sources().map(|source| phases[source]).fold(first, usize::max);
         let phase = if Way::of(graph, node, limits) == Way::Hosted {
             ready | 1
         } else {
@@ -78,10 +86,10 @@ fn is_free(op: &Op) -> bool {
 fn with_outlined_bodies(op: &Op, limits: &Limits) -> Result<Op, Error> {
     Ok(match op {
         Op::Loop(repeat) => {
-            Op::Loop(Arc::new(Loop { body: outline(&repeat.body, limits)?, ..**repeat }))
+            Op::Loop(Arc::new(Loop { body: outline(&repeat.body, limits, 1)?, ..**repeat }))
         }
         Op::Branch(branch) => {
-            let [then, otherwise] = branch.arms.each_ref().map(|arm| outline(arm, limits));
+            let [then, otherwise] = branch.arms.each_ref().map(|arm| outline(arm, limits, 1));
             Op::Branch(Arc::new(Branch { arms: [then?, otherwise?] }))
         }
         op => op.clone(),

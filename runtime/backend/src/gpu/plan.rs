@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tracewright_graph::{Error, Graph, Op, Processor, Scalar, Type, legalise};
 
+use super::handover::Handover;
 use super::limits::Limits;
 use super::lower::Way;
 use super::outline::outline;
@@ -20,6 +21,7 @@ pub(crate) struct Plan {
     gpu: &'static Gpu,
     signature: Signature,
     parts: Parts<Program>,
+    handover: Box<Handover>,
     pub bytes: usize,
 }
 
@@ -44,16 +46,19 @@ impl<P> Parts<P> {
         if is_held && graph.nodes().iter().all(|node| Way::of(graph, node, limits) != Way::Hosted) {
             return make(graph, updated).map(Self::Whole);
         }
-        Self::hosted(graph, limits, make)
+        Self::hosted(graph, limits, 1, make)
     }
 
-    /// The parts of a legal graph, none of which writes to an input.
+    /// The parts of a graph that is cut into `stages`, none of which writes to an input.
     fn hosted(
         graph: &Graph,
         limits: &Limits,
+        stages: usize,
         make: impl Fn(&Graph, &[usize]) -> Result<P, Error>,
     ) -> Result<Self, Error> {
-        let (outlined, mut parts) = (outline(graph, limits)?, FxHashMap::default());
+        let legal = legalise(graph, Processor::Gpu);
+        let outlined = outline(legal.as_ref().unwrap_or(graph), limits, stages)?;
+        let mut parts = FxHashMap::default();
         let mut pending = vec![&outlined];
         while let Some(graph) = pending.pop() {
             for node in graph.nodes() {
@@ -77,24 +82,43 @@ impl<P> Parts<P> {
 }
 
 impl Plan {
-    pub fn new(graph: &Graph, access: &[Access], gpu: &'static Gpu) -> Result<Self, Error> {
-        let signature = Signature::new(graph, access)?;
-        let make = |graph: &Graph, updated: &[usize]| Program::new(graph, updated, gpu);
-        let parts = match Parts::new(graph, &signature.updated, &gpu.limits, make)? {
-            // A kernel that is stopped would leave an argument half written.
-            Parts::Whole(whole)
-                if whole.schedule.table.may_be_cut && !signature.updated.is_empty() =>
-            {
-                let legal = legalise(graph, Processor::Gpu);
-                Parts::hosted(legal.as_ref().unwrap_or(graph), &gpu.limits, make)?
-            }
-            parts => parts,
+    /// With more than one of `stages`, what is not read again soon waits on the host.
+    pub fn new(
+        graph: &Graph,
+        access: &[Access],
+        gpu: &'static Gpu,
+        stages: usize,
+    ) -> Result<Self, Error> {
+        let (signature, is_staged) = (Signature::new(graph, access)?, stages > 1);
+        // A recording would keep its own copy of all that is fetched.
+        let make = |graph: &Graph, updated: &[usize]| Program::new(graph, updated, gpu, !is_staged);
+        let hosted = || Parts::hosted(graph, &gpu.limits, stages, make);
+        let parts = match is_staged {
+            true => hosted()?,
+            false => match Parts::new(graph, &signature.updated, &gpu.limits, make)? {
+                // A kernel that is stopped would leave an argument half written.
+                Parts::Whole(whole)
+                    if whole.schedule.table.may_be_cut && !signature.updated.is_empty() =>
+                {
+                    hosted()?
+                }
+                parts => parts,
+            },
         };
-        Ok(Self { gpu, parts, bytes: signature.bytes(graph), signature })
+        let handover = Box::new(match &parts {
+            Parts::Whole(_) => Handover::default(),
+            Parts::Hosted(outlined, _) => Handover::new(outlined, is_staged),
+        });
+        Ok(Self { gpu, parts, handover, bytes: signature.bytes(graph), signature })
     }
 
     pub fn arena_bytes(&self) -> usize {
-        self.parts.all().into_iter().map(Program::arena_bytes).max().unwrap_or(0)
+        let pages = self.parts.all().into_iter().map(Program::arena_bytes).max().unwrap_or(0);
+        pages + self.handover.peak_bytes
+    }
+
+    pub fn offloaded_bytes(&self) -> usize {
+        self.handover.parked_bytes
     }
 
     pub fn kernels(&self) -> usize {
@@ -174,7 +198,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn run(mut self) -> Result<SmallVec<Array, 2>, Error> {
-        let Plan { gpu, signature, parts, .. } = self.plan;
+        let Plan { gpu, signature, parts, handover, .. } = self.plan;
         assert_eq!(self.inputs.len(), signature.inputs.len(), "every input is bound");
         let results = match parts {
             Parts::Whole(program) => {
@@ -191,7 +215,7 @@ impl<'a> Call<'a> {
                 let inputs =
                     self.inputs.iter().map(Input::array).map(moved).collect::<Result<_, _>>()?;
                 let call = |call: &Arc<tracewright_graph::Call>, args: &[Array]| {
-                    programs[&Arc::as_ptr(call).addr()].run(args)
+                    handover.park(call, programs[&Arc::as_ptr(call).addr()].run(args)?)
                 };
                 let mut outputs =
                     Interpreter { device: gpu.device, call: Some(&call), watch: None }

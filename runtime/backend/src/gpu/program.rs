@@ -21,11 +21,18 @@ pub(super) struct Program {
     /// The type of each input and then of each result, and whether the program writes it.
     pub arguments: Vec<(Type, bool)>,
     pub inputs: usize,
+    /// Whether its calls may be recorded and replayed.
+    pub may_record: bool,
 }
 
 impl Program {
     /// Compiles a graph whose last outputs replace the inputs listed in `updated`.
-    pub fn new(graph: &Graph, updated: &[usize], gpu: &'static Gpu) -> Result<Self, Error> {
+    pub fn new(
+        graph: &Graph,
+        updated: &[usize],
+        gpu: &'static Gpu,
+        may_record: bool,
+    ) -> Result<Self, Error> {
         let schedule = Schedule::new(lower(graph, updated, gpu.limits, Precision::current())?)?;
         let results = &graph.outputs()[..graph.outputs().len() - updated.len()];
         let inputs = graph.inputs().iter().map(|&input| (graph.ty(input).clone(), false));
@@ -38,6 +45,7 @@ impl Program {
             schedule,
             arguments,
             inputs: graph.inputs().len(),
+            may_record,
         })
     }
 

@@ -187,7 +187,8 @@ impl Program {
     /// How to treat each argument in a recording, if it is time to make one.
     fn treatments(&self, history: &History, identities: &[Option<u64>]) -> Option<Vec<Treatment>> {
         let launches = self.schedule.launches();
-        if history.wait > 0 || history.last.is_empty() || !LAUNCHES.contains(&launches) {
+        let is_early = history.wait > 0 || history.last.is_empty();
+        if is_early || !self.may_record || !LAUNCHES.contains(&launches) {
             return None;
         }
         let treatment = |(now, last): (&Option<u64>, _)| match now {

@@ -22,5 +22,5 @@ pub use checkpoint::checkpoint;
 pub use custom::with_vjp;
 pub use jvp::jvp;
 pub use reverse::{Residuals, Vjp, gradient, vjp};
-pub use segments::in_segments;
+pub use segments::{in_segments, segments};
 pub use vmap::vmap;

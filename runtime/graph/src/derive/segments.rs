@@ -32,9 +32,9 @@ fn is_constant(node: &Node) -> bool {
     matches!(node.op, Op::Full(..))
 }
 
-/// Runs that make about as many bytes each, and that end where the fewest are in use.
-fn segments(graph: &Graph, last_reads: &[usize], count: usize) -> Vec<Range<usize>> {
-    let nodes = graph.nodes();
+/// At most `count` runs of nodes that make about as many bytes each, and end where the fewest are in use.
+pub fn segments(graph: &Graph, count: usize) -> Vec<Range<usize>> {
+    let (nodes, last_reads) = (graph.nodes(), last_reads(graph));
     // The bytes made before each position, and those of them that are read from there on.
     let (mut made, mut live, mut dying) = (vec![0_u128], vec![0_u128], vec![0; nodes.len() + 1]);
     for (position, node) in nodes.iter().enumerate() {
@@ -78,7 +78,7 @@ impl Copy {
             .filter(|node| is_constant(node))
             .try_for_each(|node| self.node(node))?;
         let last_reads = last_reads(graph);
-        for segment in segments(graph, &last_reads, count) {
+        for segment in segments(graph, count) {
             let mut nodes = graph.nodes()[segment.clone()].iter().filter(|node| !is_constant(node));
             let kept = nodes.clone().flat_map(|node| node.results());
             let kept =

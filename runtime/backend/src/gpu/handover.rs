@@ -1,0 +1,93 @@
+//! What the parts of an outlined graph hand to one another, and where that waits.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tracewright_graph::{Call, Error, Graph, Node, Op, Value};
+
+use crate::fuse::roots;
+use crate::{Array, Device};
+
+#[derive(Default)]
+pub(super) struct Handover {
+    /// For a call's address, which of its results wait on the host. Whatever reads one fetches it.
+    parked: FxHashMap<usize, Vec<usize>>,
+    /// The bytes of all of those.
+    pub parked_bytes: usize,
+    /// The most bytes that are on the GPU at once, not counting the graph's inputs and outputs.
+    pub peak_bytes: usize,
+}
+
+/// How a value is read, itself or through views.
+#[derive(Clone, Copy, Default)]
+struct Reads {
+    /// The position of the last node that does.
+    last: usize,
+    by_host: bool,
+    as_output: bool,
+}
+
+impl Handover {
+    /// If it `may_park`, a call's result goes to the host when a call after the next one reads it.
+    pub fn new(graph: &Graph, may_park: bool) -> Self {
+        let (reads, nodes) = (reads(graph), graph.nodes());
+        let bytes = |value: Value| graph.ty(value).bytes();
+        let (mut this, mut is_parked) = (Self::default(), vec![false; graph.value_count()]);
+        let (mut live, mut dying) = (0, vec![0; nodes.len()]);
+        for (position, node) in nodes.iter().enumerate().filter(|(_, node)| !node.op.is_view()) {
+            let fetched = node.args.iter().filter(|arg| is_parked[arg.index()]);
+            let mut passing: usize = fetched.map(|&arg| bytes(arg)).sum();
+            for (index, result) in node.results().enumerate() {
+                let Reads { last, by_host, as_output } = reads[result.index()];
+                if as_output || graph.ty(result).is_tape() {
+                    continue;
+                }
+                let may_wait = may_park && !by_host && !graph.ty(result).shape.is_empty();
+                match &node.op {
+                    Op::Call(call) if may_wait && last > position + 1 => {
+                        this.parked.entry(Arc::as_ptr(call).addr()).or_default().push(index);
+                        is_parked[result.index()] = true;
+                        this.parked_bytes += bytes(result);
+                        passing += bytes(result);
+                    }
+                    _ => {
+                        live += bytes(result);
+                        dying[last.max(position)] += bytes(result);
+                    }
+                }
+            }
+            let bodies = node.op.bodies().iter().filter(|_| !is_call(node));
+            let inner = bodies.map(|body| Self::new(body, false).peak_bytes).max().unwrap_or(0);
+            this.peak_bytes = this.peak_bytes.max(live + passing + inner);
+            live -= dying[position];
+        }
+        this
+    }
+
+    /// Moves those of a call's `results` to the host that are to wait there.
+    pub fn park(&self, call: &Arc<Call>, mut results: Vec<Array>) -> Result<Vec<Array>, Error> {
+        for &index in self.parked.get(&Arc::as_ptr(call).addr()).into_iter().flatten() {
+            results[index] = results[index].to(Device::Cpu)?;
+        }
+        Ok(results)
+    }
+}
+
+fn is_call(node: &Node) -> bool {
+    matches!(node.op, Op::Call(_))
+}
+
+fn reads(graph: &Graph) -> Vec<Reads> {
+    let (roots, mut all) = (roots(graph, Op::is_view), vec![Reads::default(); graph.value_count()]);
+    for (position, node) in graph.nodes().iter().enumerate() {
+        for arg in &node.args {
+            let reads = &mut all[roots[arg.index()].index()];
+            reads.by_host |= !is_call(node);
+            if !node.op.is_view() {
+                reads.last = position;
+            }
+        }
+    }
+    graph.outputs().iter().for_each(|output| all[roots[output.index()].index()].as_output = true);
+    all
+}
