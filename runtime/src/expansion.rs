@@ -3,7 +3,7 @@
 pub use crate::control::{Arm, Branch, Expected, Jump, Loop, Test, Traced, condition, never};
 pub use crate::model::{
     Extent, Marked, Moved, Mutable, Optional, Pair, Shapes, Shared, Signature, call, graph,
-    plainly, plans_for_gpu, value_and_grad, vjp,
+    operand, plainly, plans_for_gpu, value_and_grad, vjp,
 };
 pub use crate::transform::call_with_rule;
 pub use crate::tree::Skipped;

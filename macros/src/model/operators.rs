@@ -1,9 +1,9 @@
 //! Makes operators borrow their operands, and comparisons work on tensors.
 //!
-//! `a * b.c` becomes `Clone::clone(&a) * Clone::clone(&b.c)`, and `a < b` becomes
+//! `a * b.c` becomes `operand(&a) * operand(&b.c)`, which clones them, and `a < b` becomes
 //! `Pair(&a, &b).lt()`. Host values keep their meaning.
 
-use proc_macro2::{Span, TokenTree};
+use proc_macro2::TokenTree;
 use quote::quote;
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
@@ -139,8 +139,9 @@ pub fn clone_place(operand: &mut Expr) {
         _ => false,
     };
     if is_place {
-        // Errors point at the user's code, and lints on needless clones and borrows see the macro's.
-        let span = Span::call_site().located_at(place.span());
-        *operand = parse_quote_spanned!(span=> ::core::clone::Clone::clone(&#place));
+        // The macro's own `&` keeps lints on needless borrows off the user's code.
+        let arguments = quote!(&#place);
+        *operand =
+            parse_quote_spanned!(place.span()=> ::tracewright::__private::operand(#arguments));
     }
 }

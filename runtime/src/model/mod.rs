@@ -22,7 +22,7 @@ pub use call::{call, plainly, plans_for_gpu};
 pub(crate) use call::{call_on_owned, trace_without_values};
 pub use companions::{Marked, graph, value_and_grad, vjp};
 pub(crate) use compiled::{Traced, bind_captures};
-pub use operators::{Pair, TensorPair};
+pub use operators::{Pair, TensorPair, operand};
 pub(crate) use settings::{Lowering, Settings};
 pub use shapes::{Extent, Shapes};
 

@@ -1,6 +1,12 @@
-//! What comparisons inside a model expand to.
+//! What operators inside a model expand to.
 
 use crate::Tensor;
+
+/// A clone, which lints on needless clones do not see in the user's code.
+#[inline]
+pub fn operand<T: Clone>(place: &T) -> T {
+    place.clone()
+}
 
 /// The operands of a comparison.
 ///
