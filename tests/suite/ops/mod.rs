@@ -295,9 +295,11 @@ fn step(line: usize, place: Place, carry: &Tensor, x: &Tensor, matrix: &Tensor) 
         Place::Carry => f(carry, x),
     };
     let y = y.cast(DType::F64);
-    // A stronger push would make the loop chaotic, and magnify rounding errors at every step.
+    // A stronger push, or a steeper wave, would make the loop chaotic, and magnify rounding errors at every step.
     let push = if y.shape() == carry.shape() { y.clone() } else { y.mean() / carry.dim(1) };
-    (domain.start + (domain.end - domain.start) * (0.5 + 0.45 * (carry + 0.1 * push).sin()), y)
+    let width = domain.end - domain.start;
+    let angle = (carry + 0.1 * push) / (0.5 * width).max(1.0);
+    (domain.start + width * (0.5 + 0.45 * angle.sin()), y)
 }
 
 #[model(inline)]

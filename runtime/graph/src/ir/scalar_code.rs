@@ -81,8 +81,11 @@ impl Graph {
 impl Op {
     /// Whether this is one of the transcendental functions that back ends compute on whole vectors.
     pub fn has_vector_form(&self) -> bool {
-        use Unary::{Erf, Exp, ExpM1, Ln, Ln1p, Sigmoid, Tanh};
-        matches!(self, Self::Unary(Exp | ExpM1 | Ln | Ln1p | Tanh | Sigmoid | Erf))
+        use Unary::{Atan, Cos, Erf, Exp, ExpM1, Ln, Ln1p, Sigmoid, Sin, Tan, Tanh};
+        matches!(
+            self,
+            Self::Unary(Exp | ExpM1 | Ln | Ln1p | Tanh | Sigmoid | Erf | Sin | Cos | Tan | Atan)
+        )
     }
 
     /// Whether one element of this takes a call of a library function.

@@ -15,6 +15,17 @@ pub(super) trait Arithmetic: Element {
     fn binary(op: Binary, a: Self, b: Self) -> Self;
 }
 
+/// The sine, cosine or tangent of a [moderate](Real::is_moderate) angle.
+#[inline(always)]
+pub(super) fn wave<T: Real>(op: Unary, x: T) -> T {
+    let (sin, cos) = x.sin_cos();
+    match op {
+        Unary::Sin => sin,
+        Unary::Cos => cos,
+        _ => sin / cos,
+    }
+}
+
 macro_rules! arithmetic {
     (floats: $($F:ty),*; halves: $($H:ty),*; others: $($I:ty),*) => {
         $(impl Arithmetic for $F {
@@ -26,6 +37,9 @@ macro_rules! arithmetic {
                     Unary::Sign => if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else { x },
                     Unary::Relu => if x <= 0.0 { 0.0 } else { x },
                     Unary::Floor => x.floor(),
+                    Unary::Ceil => x.ceil(),
+                    Unary::Trunc => x.trunc(),
+                    Unary::Round => x.round(),
                     Unary::Sqrt => x.sqrt(),
                     Unary::Exp => Real::exp([x])[0],
                     Unary::ExpM1 => Real::exp_m1(x),
@@ -34,6 +48,8 @@ macro_rules! arithmetic {
                     Unary::Tanh => Real::tanh([x])[0],
                     Unary::Sigmoid => Real::sigmoid([x])[0],
                     Unary::Erf => Real::erf(x),
+                    Unary::Atan => Real::atan(x),
+                    Unary::Sin | Unary::Cos | Unary::Tan if x.is_moderate() => wave(op, x),
                     _ => op.float(x.into()) as Self,
                 }
             }

@@ -2,8 +2,8 @@
 
 use tracewright_graph::{Binary, Compare, DType, Op, Unary};
 
-use super::arithmetic::{Arithmetic, specialise};
-use super::math::Real;
+use super::arithmetic::{Arithmetic, specialise, wave};
+use super::math::{Real, power};
 use super::tile::Routine;
 use crate::Element;
 use crate::array::with_element;
@@ -20,6 +20,12 @@ pub(in crate::cpu) fn elementwise(
         (&Op::Unary(op), DType::F32) => float_unary::<f32>(op),
         (&Op::Unary(op), DType::F64) => float_unary::<f64>(op),
         (&Op::Unary(op), _) => with_element!(dtype, T => one(move |x| T::unary(op, x))),
+        #[expect(clippy::redundant_closure, reason = "a function would be called through a shim")]
+        (Op::Binary(Binary::Pow), DType::F32) => two(
+            uniform,
+            #[inline(always)]
+            |a, b| power(a, b),
+        ),
         (&Op::Binary(op), DType::F32) => float_binary::<f32>(op, uniform),
         (&Op::Binary(op), DType::F64) => float_binary::<f64>(op, uniform),
         (&Op::Binary(op), DType::I64) => {
@@ -47,7 +53,7 @@ pub(in crate::cpu) fn elementwise(
 pub(in crate::cpu) fn weight(op: &Op) -> usize {
     use Unary::*;
     match op {
-        Op::Unary(Neg | Abs | Sign | Relu | Not | Floor) => 1,
+        Op::Unary(Neg | Abs | Sign | Relu | Not | Floor | Ceil | Trunc | Round) => 1,
         Op::Unary(Sqrt) | Op::Binary(Binary::Div) => 3,
         _ if op.has_vector_form() || *op == Op::Binary(Binary::Mix) => 8,
         Op::Unary(_)
@@ -72,12 +78,55 @@ fn float_unary<T: Arithmetic + Real>(op: Unary) -> Routine {
         Unary::Ln => interleaved!(ln),
         Unary::Tanh => interleaved!(tanh),
         Unary::Sigmoid => interleaved!(sigmoid),
+        Unary::Sin => angles(
+            op,
+            #[inline(always)]
+            |x: T| wave(Unary::Sin, x),
+        ),
+        Unary::Cos => angles(
+            op,
+            #[inline(always)]
+            |x: T| wave(Unary::Cos, x),
+        ),
+        Unary::Tan => angles(
+            op,
+            #[inline(always)]
+            |x: T| wave(Unary::Tan, x),
+        ),
         _ => {
-            specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Sqrt, ExpM1, Ln1p, Erf] => {
+            specialise!(op: Unary in [Neg, Abs, Sign, Relu, Floor, Ceil, Trunc, Round, Sqrt, ExpM1, Ln1p, Erf, Atan] => {
                 one(#[inline(always)] move |x| T::unary(op, x))
             })
         }
     }
+}
+
+/// `moderate` on each row that has only such angles, and `op` an element at a time on the others.
+fn angles<T: Arithmetic + Real>(
+    op: Unary,
+    moderate: impl Fn(T) -> T + Copy + Send + Sync + 'static,
+) -> Routine {
+    Routine::new(
+        [T::DTYPE; 4],
+        #[inline(always)]
+        move |tile| {
+            for row in 0..tile.rows {
+                // SAFETY: `Routine::run` demands this layout.
+                unsafe {
+                    let x = tile.read::<T>(0, row);
+                    if x.iter().fold(true, |all, x| all & x.is_moderate()) {
+                        tile.write(
+                            row,
+                            #[inline(always)]
+                            |i| moderate(x[i]),
+                        );
+                    } else {
+                        tile.write(row, |i| T::unary(op, x[i]));
+                    }
+                }
+            }
+        },
+    )
 }
 
 /// Works on the four quarters of a chunk at once, and then on what is left of the row.

@@ -4,11 +4,9 @@
 
 use std::hint::select_unpredictable as pick;
 
-use tracewright_graph::Unary;
-
 /// The most common functions take `W` numbers, and do each step on all of them before
 /// the next. One alone is a chain too long for the processor to overlap with the one after it.
-pub(super) trait Real: Copy {
+pub(super) trait Real: Copy + std::ops::Div<Output = Self> {
     fn exp<const W: usize>(x: [Self; W]) -> [Self; W];
     fn tanh<const W: usize>(x: [Self; W]) -> [Self; W];
     fn sigmoid<const W: usize>(x: [Self; W]) -> [Self; W];
@@ -16,6 +14,10 @@ pub(super) trait Real: Copy {
     fn exp_m1(self) -> Self;
     fn ln_1p(self) -> Self;
     fn erf(self) -> Self;
+    fn atan(self) -> Self;
+    /// Whether an angle is small enough for [`sin_cos`](Self::sin_cos).
+    fn is_moderate(self) -> bool;
+    fn sin_cos(self) -> (Self, Self);
 }
 
 /// An array of `W` values. Unlike `array::from_fn` it is sure to be inlined.
@@ -51,6 +53,31 @@ const fn ln_series<const N: usize>() -> [f64; N] {
     series
 }
 
+/// `-1/n!, 1/(n + 2)!, ..`: the series in `r²` of `(sin r - r) / r³` from 3, and of `(cos r - 1) / r²` from 2.
+const fn wave_series<const N: usize>(from: usize) -> [f64; N] {
+    let (mut series, mut term, mut i) = ([0.0; N], 1.0, 0);
+    while i < N {
+        let n = from + 2 * i;
+        term /= -((n * (n - 1)) as f64);
+        series[i] = term;
+        i += 1;
+    }
+    series
+}
+
+/// `-1/3, 1/5, ..`: the series in `t²` of `(atan t - t) / t³`.
+const fn atan_series<const N: usize>() -> [f64; N] {
+    let (mut series, mut i) = (ln_series::<N>(), 0);
+    while i < N {
+        series[i] *= if i % 2 == 0 { -0.5 } else { 0.5 };
+        i += 1;
+    }
+    series
+}
+
+/// What `π/2` has beyond its nearest `f64`, and then beyond that.
+const RIGHT_ANGLE_REST: [f64; 2] = [6.123_233_995_736_766e-17, -1.497_384_904_859_169_8e-33];
+
 /// What `ln 2` has beyond its nearest `f64`.
 const LN_2_REST: f64 = 2.319_046_813_846_299_6e-17;
 
@@ -67,10 +94,38 @@ const ERF_FIT: [f64; 9] = [
     -9.256_254e-6,
 ];
 
+/// The same for f64, on `[0, 6]`, by weighted least squares at Chebyshev points.
+const WIDE_ERF_FIT: [f64; 24] = [
+    std::f64::consts::FRAC_2_SQRT_PI,
+    0.6366197723675924,
+    0.10277260330122745,
+    -0.01912844699099992,
+    -0.00020919488002677297,
+    0.001696207866949865,
+    -0.0005901334143454363,
+    2.590794397034596e-05,
+    6.4411678660865e-05,
+    -2.955880767189241e-05,
+    3.1448761594750412e-06,
+    3.1613658721753496e-06,
+    -2.0628056581117355e-06,
+    5.889492656380448e-07,
+    -2.2126977623594973e-08,
+    -6.101920555998714e-08,
+    3.289427994362597e-08,
+    -1.0296810520589212e-08,
+    2.2563900929602173e-09,
+    -3.588238143710661e-10,
+    4.092780255233699e-11,
+    -3.1898156166682945e-12,
+    1.525214124913824e-13,
+    -3.3788897879308774e-15,
+];
+
 macro_rules! real {
-    ($module:ident, $T:ident, $Bits:ty, exp terms $EXP:literal, ln terms $LN:literal) => {
+    ($module:ident, $T:ident, $Bits:ty, exp terms $EXP:literal, ln terms $LN:literal, wave terms $WAVE:literal, erf $ERF:ident to $FLAT:literal) => {
         mod $module {
-            use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+            use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
 
             use super::*;
 
@@ -78,6 +133,12 @@ macro_rules! real {
             const BIAS: $Bits = $T::MAX_EXP as $Bits - 1;
             const LN_2_HIGH: $T = LN_2 as $T;
             const LN_2_LOW: $T = (LN_2 - LN_2_HIGH as f64 + LN_2_REST) as $T;
+            /// `π/2` as a sum.
+            const RIGHT_ANGLE: [$T; 3] = {
+                let ([rest, last], high) = (RIGHT_ANGLE_REST, FRAC_PI_2 as $T);
+                let middle = (FRAC_PI_2 - high as f64 + rest) as $T;
+                [high, middle, (FRAC_PI_2 - high as f64 - middle as f64 + rest + last) as $T]
+            };
             /// Adding this rounds to an integer, and leaves it in the low bits.
             const ROUND: $T = (3_u64 << (FRACTION - 1)) as $T;
             /// Past this `exp` is zero or infinite.
@@ -140,12 +201,6 @@ macro_rules! real {
                 each!(i => p[i].mul_add(power_of_two(n[i]), power_of_two(n[i]) - 1.0))
             }
 
-            #[inline(always)]
-            fn fitted_erf(x: $T) -> $T {
-                let size = clamp(x.abs(), 0.0, 4.0);
-                moderate_exp_m1([-size * polynomial([size], ERF_FIT)[0]])[0].copysign(x)
-            }
-
             impl Real for $T {
                 #[inline(always)]
                 fn exp<const W: usize>(x: [Self; W]) -> [Self; W] {
@@ -203,21 +258,64 @@ macro_rules! real {
                 }
 
                 #[inline(always)]
+                fn atan(self) -> Self {
+                    // Measured from the nearest multiple of π/4, the tangent is at most √2 - 1.
+                    let (size, root) = (self.abs(), SQRT_2 as $T);
+                    let (is_steep, is_flat) = (size > root + 1.0, size < root - 1.0);
+                    let by_slope = |flat, middle, steep| pick(is_flat, flat, pick(is_steep, steep, middle));
+                    let t = by_slope(size, size - 1.0, -1.0) / by_slope(1.0, size + 1.0, size);
+                    let [series] = polynomial([t * t], const { atan_series::<{ 2 * $LN }>() });
+                    let turns = by_slope(0.0, 0.5, 1.0);
+                    let tail = (t * t * t).mul_add(series, turns * RIGHT_ANGLE[1]);
+                    turns.mul_add(RIGHT_ANGLE[0], t + tail).copysign(self)
+                }
+
+                #[inline(always)]
+                fn is_moderate(self) -> bool {
+                    self.abs() < (1_u64 << (2 * FRACTION / 3)) as $T
+                }
+
+                #[inline(always)]
+                fn sin_cos(self) -> (Self, Self) {
+                    let shifted = self.mul_add(FRAC_2_PI as $T, ROUND);
+                    let (back, quadrant, [high, middle, low]) = (ROUND - shifted, shifted.to_bits(), RIGHT_ANGLE);
+                    let r = back.mul_add(low, back.mul_add(middle, back.mul_add(high, self)));
+                    let [odd] = polynomial([r * r], const { wave_series::<$WAVE>(3) });
+                    let [even] = polynomial([r * r], const { wave_series::<$WAVE>(2) });
+                    let (sin, cos) = ((r * r * r).mul_add(odd, r), (r * r).mul_add(even, 1.0));
+                    let (sin, cos) = (pick(quadrant & 1 == 0, sin, cos), pick(quadrant & 1 == 0, cos, -sin));
+                    let sign = pick(quadrant & 2 == 0, 1.0, -1.0);
+                    (pick(self == 0.0, self, sign * sin), sign * cos)
+                }
+
+                #[inline(always)]
                 fn erf(self) -> Self {
-                    // The fit is only good to single precision.
-                    if FRACTION < 32 {
-                        fitted_erf(self)
-                    } else {
-                        Unary::Erf.float(self.into()) as $T
-                    }
+                    let size = clamp(self.abs(), 0.0, $FLAT);
+                    moderate_exp_m1([-size * polynomial([size], $ERF)[0]])[0].copysign(self)
                 }
             }
         }
     };
 }
 
-real!(single, f32, i32, exp terms 6, ln terms 4);
-real!(double, f64, i64, exp terms 12, ln terms 10);
+real!(single, f32, i32, exp terms 6, ln terms 4, wave terms 5, erf ERF_FIT to 4.0);
+real!(double, f64, i64, exp terms 12, ln terms 10, wave terms 8, erf WIDE_ERF_FIT to 6.0);
+
+/// `powf`, through a logarithm in f64, whose error is far below that of rounding to f32.
+#[inline(always)]
+pub(super) fn power(base: f32, exponent: f32) -> f32 {
+    let [ln] = Real::ln([f64::from(base.abs())]);
+    let size = Real::exp([f64::from(exponent) * ln])[0] as f32;
+    let size = pick(
+        (exponent == 0.0) | (base.abs() == 1.0) & !exponent.is_nan() | (base == 1.0),
+        1.0,
+        size,
+    );
+    let is_whole = exponent.trunc() == exponent;
+    let is_odd = is_whole & ((0.5 * exponent).trunc() != 0.5 * exponent);
+    let is_complex = !is_whole & (base < 0.0) & (base > f32::NEG_INFINITY);
+    pick(is_complex, f32::NAN, pick(is_odd, size.copysign(base), size))
+}
 
 #[cfg(test)]
 mod tests {
@@ -225,8 +323,10 @@ mod tests {
 
     use super::super::arithmetic::Arithmetic;
 
-    const FUNCTIONS: [Unary; 7] =
-        [Unary::Exp, Unary::ExpM1, Unary::Ln, Unary::Ln1p, Unary::Tanh, Unary::Sigmoid, Unary::Erf];
+    const FUNCTIONS: [Unary; 11] = {
+        use Unary::*;
+        [Exp, ExpM1, Ln, Ln1p, Tanh, Sigmoid, Erf, Sin, Cos, Tan, Atan]
+    };
 
     macro_rules! within_four_ulps {
         ($name:ident, $T:ident) => {
@@ -237,7 +337,10 @@ mod tests {
                 let anywhere = (0..40_000).map(|i| $T::from_bits(mix(1, i) as _));
                 let ordinary =
                     (0..40_000).map(|i| (mix(2, i) as $T / i64::MAX as $T).powi(5) * 800.0);
-                for x in edges.into_iter().chain(anywhere).chain(ordinary).flat_map(|x| [x, -x]) {
+                let right_angles =
+                    (0..25_000).map(|i| (f64::from(i) * std::f64::consts::FRAC_PI_2) as $T);
+                let all = edges.into_iter().chain(anywhere).chain(ordinary).chain(right_angles);
+                for x in all.flat_map(|x| [x, -x]) {
                     for op in FUNCTIONS {
                         let (got, want) = ($T::unary(op, x), op.float(x.into()) as $T);
                         let vanishing = op == Unary::Sigmoid
@@ -252,6 +355,19 @@ mod tests {
                 }
             }
         };
+    }
+
+    #[test]
+    fn powers_are_within_one_ulp() {
+        let edges =
+            [0.0, 0.5, 1.0, 2.0, 3.0, 1e-42, 16_777_215.0, f32::MAX, f32::INFINITY, f32::NAN];
+        let ordinary = (0..150).map(|i| (mix(3, i) as f32 / i64::MAX as f32).powi(3) * 40.0);
+        let all = Vec::from_iter(edges.into_iter().chain(ordinary).flat_map(|x| [x, -x]));
+        for (&a, &b) in all.iter().flat_map(|a| all.iter().map(move |b| (a, b))) {
+            let (got, want) = (super::power(a, b), f64::from(a).powf(b.into()) as f32);
+            let close = got.to_bits().abs_diff(want.to_bits()) <= 1;
+            assert!(close || got.is_nan() && want.is_nan(), "{a:e}^{b:e} is {got:e}, not {want:e}");
+        }
     }
 
     within_four_ulps!(f32_functions_are_within_four_ulps, f32);
