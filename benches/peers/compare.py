@@ -21,7 +21,7 @@ from pathlib import Path
 from tabulate import tabulate
 from tqdm import tqdm
 
-from processes import Failure, in_turn, output
+from processes import Failure, built, in_turn, output
 
 US = "tracewright"
 PEERS = ["jax", "torch", "torch-compile", "burn"]
@@ -68,8 +68,7 @@ def prepare(peer: str, device: str) -> list[str]:
     if peer not in CARGO:
         return [sys.executable, str(Path(__file__).resolve().with_name("run.py")), peer]
     features = [] if device == "cpu" else ["--features", device]
-    lines = output(["cargo", *CARGO[peer], *features, "--message-format=json-render-diagnostics"])
-    return [next(path for line in lines if (path := json.loads(line).get("executable")))]
+    return [built([*CARGO[peer], *features])]
 
 
 def check(commands: dict[str, list[str]], jax: list[str], arguments: list[str]) -> float:

@@ -1,6 +1,7 @@
 """Running the sides of the comparison, each in a process of its own."""
 
 import itertools
+import json
 import shlex
 import subprocess
 from collections.abc import Iterator
@@ -22,6 +23,12 @@ def output(command: list[str]) -> list[str]:
     if done.returncode:
         raise Failure(command, done.returncode)
     return done.stdout.splitlines()
+
+
+def built(arguments: list[str]) -> str:
+    """Runs cargo, and returns the path of the program that it builds."""
+    lines = output(["cargo", *arguments, "--message-format=json-render-diagnostics"])
+    return str(next(path for line in lines if (path := json.loads(line).get("executable"))))
 
 
 def in_turn(commands: list[list[str]], jobs: int) -> Iterator[str | Failure]:
