@@ -10,6 +10,7 @@ use tracewright_graph::{DType, Error, ErrorKind, Scalar, Type};
 use crate::Device;
 #[cfg(feature = "gpu")]
 use crate::gpu::{Gpu, Stored};
+use crate::lower::{Buffer, View};
 
 /// A Rust type that a tensor can hold.
 pub trait Element:
@@ -279,6 +280,23 @@ impl Array {
     pub(crate) fn dense_bytes(&self) -> Option<&[u8]> {
         match &self.storage {
             Storage::Host { tensor, dense } => tensor.bytes().get(dense.clone()?),
+            #[cfg(feature = "gpu")]
+            Storage::Gpu(_) => None,
+        }
+    }
+
+    /// All of its storage if that is on the host, and where it lies in that as `buffer`.
+    pub(crate) fn strided(&self, buffer: Buffer) -> Option<(&[u8], View)> {
+        match &self.storage {
+            Storage::Host { tensor, .. } => {
+                let (layout, size) = (tensor.layout(), self.ty.dtype.size() as isize);
+                let axes = self.ty.shape.iter().zip(layout.strides());
+                let strides = axes.map(|(&extent, stride)| stride * size * isize::from(extent > 1));
+                let offset = layout.start_offset() as isize * size;
+                let view =
+                    View { offset, strides: strides.collect(), ..View::dense(buffer, &self.ty) };
+                Some((tensor.bytes(), view))
+            }
             #[cfg(feature = "gpu")]
             Storage::Gpu(_) => None,
         }

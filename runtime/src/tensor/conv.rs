@@ -2,7 +2,7 @@
 //!
 //! The windows are taken with channels last, so that each is made of a few long runs.
 
-use tracewright_graph::{ErrorKind, Op, Product, Scalar};
+use tracewright_graph::{ErrorKind, Op, Product, Reduction, Scalar};
 
 use super::window::{PerAxis, Window, each_axis, shape_of};
 use super::{Tensor, fail};
@@ -26,6 +26,9 @@ impl Tensor {
         let slides = window.slides("conv", kernel, &[1]);
         // [batch, window, entry, window, entry.., groups, inputs]
         let windows = self.channels_last().windows("conv", &slides, Scalar::Int(0));
+        if groups > 1 && (inputs, outputs) == (1, groups) {
+            return depthwise(&windows, &weight.channels_last());
+        }
         let windows = windows
             .reshaped(windows.ty().shape.with(1 + 2 * axes, inputs).inserted(1 + 2 * axes, groups));
         let (counts, entries) = ((0..axes).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
@@ -148,6 +151,21 @@ impl Tensor {
     pub(crate) fn channels_first(&self) -> Tensor {
         self.permuted(&Vec::from_iter([0, self.rank() - 1].into_iter().chain(1..self.rank() - 1)))
     }
+}
+
+/// Each channel of `windows` times its own kernel in `[channels, kernel.., 1]`. As matrix products,
+/// these would each have one column.
+#[track_caller]
+fn depthwise(windows: &Tensor, weight: &Tensor) -> Tensor {
+    let axes = weight.rank() - 2;
+    // [batch, window.., entry.., last window, channels], so that a tile is a whole row of the result.
+    let (outer, entries) = ((0..axes - 1).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
+    let order = [0].into_iter().chain(outer).chain(entries).chain([2 * axes - 1, 2 * axes + 1]);
+    let x = windows.permuted(&Vec::from_iter(order)).in_f32_if_half();
+    let kernel = weight.permuted(&Vec::from_iter((1..axes + 2).chain([0]))).in_f32_if_half();
+    let summed = Vec::from_iter(axes..2 * axes);
+    let y = (x * kernel).reduce(Reduction::Sum, &summed).dropped(&summed);
+    y.rounded_like(windows).channels_first()
 }
 
 #[track_caller]

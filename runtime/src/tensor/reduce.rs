@@ -94,8 +94,12 @@ impl Tensor {
         let (x, axis) = (self.detach(), self.axis(name, axis));
         let found = x.equal(x.statistic(name, extreme, &[axis])) | x.is_nan();
         let _here = x.here();
-        let positions = Tensor::arange(x.shape()[axis]).laid_along(axis, x.rank());
-        found.select(positions, i64::MAX).reduce(Reduction::Min, &[axis]).dropped(&[axis])
+        // A vector holds twice as many of the narrower type, and AVX2 has a minimum only for that.
+        let extent = x.shape()[axis];
+        let dtype = if i32::try_from(extent).is_ok() { DType::I32 } else { DType::I64 };
+        let positions = Tensor::arange(extent).cast(dtype).laid_along(axis, x.rank());
+        let first = found.select(positions, extent).reduce(Reduction::Min, &[axis]);
+        first.cast(DType::I64).dropped(&[axis])
     }
 
     /// Reduces `axes` to extent 1, for the user's operation `name`.

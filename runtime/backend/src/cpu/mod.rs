@@ -2,6 +2,8 @@
 //! views of a few buffers, and the [plan] that runs them.
 
 #[allow(unsafe_code)]
+mod arguments;
+#[allow(unsafe_code)]
 mod kernel;
 mod lower;
 #[allow(unsafe_code)]

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use smallvec::SmallVec;
 use tracewright_graph::{Error, Graph, Processor, Scalar, Type, legalise};
 
+use super::arguments::{Blank, Copies};
 use super::kernel::{Addresses, Block, Memory, Tapes};
 use super::lower::{CONSTANTS, Program, encode, lower};
 use crate::plan::Signature;
@@ -57,7 +58,7 @@ impl Plan {
         workspace.addresses.resize(self.buffers);
         workspace.addresses.set(CONSTANTS, self.constants.as_ptr().cast_mut().cast());
         workspace.scalars.resize(self.signature.inputs.len(), 0);
-        Call { plan: self, workspace: Some(workspace), bound: 0 }
+        Call { plan: self, workspace: Some(workspace), bound: 0, failure: None }
     }
 }
 
@@ -69,8 +70,7 @@ struct Workspace {
     tapes: Tapes,
     /// A slot for each input, for those that are given as numbers.
     scalars: Vec<u64>,
-    /// Row-major copies of inputs that were stored another way.
-    copies: Vec<Array>,
+    copies: Copies,
 }
 
 thread_local! {
@@ -81,13 +81,15 @@ pub(crate) struct Call<'a> {
     plan: &'a Plan,
     workspace: Option<Box<Workspace>>,
     bound: usize,
+    /// Why an input could not be bound.
+    failure: Option<Error>,
 }
 
 impl<'a> Call<'a> {
     pub fn read(&mut self, array: &'a Array) {
         let address = array.dense_bytes().map(<[u8]>::as_ptr).unwrap_or_else(|| {
-            let copy = self.workspace().copies.push_mut(array.to_dense());
-            copy.dense_bytes().map_or(std::ptr::dangling(), <[u8]>::as_ptr)
+            let copy = self.workspace().copies.add(array);
+            copy.map_err(|error| self.failure = Some(error)).unwrap_or_default()
         });
         self.bind(array.ty(), Access::Read, address.cast_mut());
     }
@@ -118,14 +120,12 @@ impl<'a> Call<'a> {
     pub fn run(mut self) -> Result<SmallVec<Array, 2>, Error> {
         let plan = self.plan;
         assert_eq!(self.bound, plan.signature.inputs.len(), "every input is bound");
+        self.failure.take().map_or(Ok(()), Err)?;
         let Workspace { addresses, arena, tapes, .. } = self.workspace();
-        let mut results = SmallVec::<Array, 2>::new();
-        for (index, ty) in plan.signature.results.iter().enumerate() {
-            let mut result = Array::full(Scalar::Int(0), ty)?;
-            addresses.set(
-                Program::argument(plan.signature.inputs.len() + index),
-                result.bytes_mut().as_mut_ptr(),
-            );
+        let mut results = SmallVec::<Blank, 2>::new();
+        for (index, ty) in (plan.signature.inputs.len()..).zip(&plan.signature.results) {
+            let result = Blank::new(ty)?;
+            addresses.set(Program::argument(index), result.start);
             results.push(result);
         }
         tapes.truncate(0);
@@ -133,7 +133,9 @@ impl<'a> Call<'a> {
         // borrowed until this returns, exclusively if it is written. The arena is large enough.
         let outcome = unsafe { plan.block.run(arena.reserve(plan.block.bytes)?, addresses, tapes) };
         // A loop that never ended has filled its tapes, and the next call has no use for so much.
-        outcome.map(|()| results).inspect_err(|_| *tapes = Tapes::default())
+        outcome.inspect_err(|_| *tapes = Tapes::default())?;
+        // SAFETY: a plan that runs to its end writes all of each result.
+        Ok(results.into_iter().map(|result| unsafe { result.finish() }).collect())
     }
 
     fn bind(&mut self, ty: &Type, access: Access, address: *mut u8) {

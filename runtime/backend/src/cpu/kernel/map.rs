@@ -178,7 +178,7 @@ impl Map {
 
     /// # Safety
     /// The module's contract holds.
-    pub(super) unsafe fn run(&self, addresses: &Addresses) {
+    pub unsafe fn run(&self, addresses: &Addresses) {
         let parts = self.parts.unwrap_or(self.threads);
         let totals = |part| if self.parts.is_some() { part } else { 0 };
         pool::run(self.threads, |thread| {

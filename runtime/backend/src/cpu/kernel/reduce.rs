@@ -14,7 +14,7 @@ pub(in crate::cpu) fn reduction(reduction: Reduction, dtype: DType, total: DType
         (DType::F32, DType::F64) => {
             accumulate(reduction, |a: f32, b| a + b, |total: f64, x| total + f64::from(x))
         }
-        _ => with_element!(dtype, T => specialise!(op: Binary in [Add, Max] => {
+        _ => with_element!(dtype, T => specialise!(op: Binary in [Add, Max, Min] => {
             accumulate(reduction, #[inline(always)] move |a, b| T::binary(op, a, b), #[inline(always)] move |a, b| T::binary(op, a, b))
         })),
     }

@@ -17,6 +17,15 @@ pub(super) fn cost(formula: &Formula) -> usize {
     formula.shape.elements().saturating_mul(weight) / 12
 }
 
+/// The kernel that copies between two views that have elements.
+pub(in crate::cpu) fn copy(from: &View, to: &View) -> Map {
+    let mut formula = Formula::new(from.shape.clone());
+    let term = formula.read(from);
+    formula.write(term, to);
+    let cost = cost(&formula);
+    compile(formula, &[], None, cost)
+}
+
 /// Combines `term` into a view, which each part of the kernel finds `part_stride` further on.
 pub(super) struct Sum {
     pub reduction: Reduction,

@@ -9,6 +9,7 @@ mod matmul;
 use rustc_hash::FxHashMap;
 use tracewright_graph::{Binary, DType, Graph, Node, Op, Scalar, Type, Value};
 
+pub(super) use self::formula::copy;
 use super::Strategy;
 use super::kernel::{Batch, Block, HostCall, Indexed, Mark, Step, Transfer};
 use crate::Element;
