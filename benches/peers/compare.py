@@ -127,6 +127,20 @@ def report(timings: list[Timing], columns: list[str], errors: dict[str, str], jo
     return "\n\n".join([*tables, legend])
 
 
+def over_fastest(timings: list[Timing]) -> dict[str, tuple[str, float]]:
+    """For each workload that we and a peer have run, the fastest peer and its time over ours."""
+    steps: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for timing in timings:
+        steps[timing.workload][timing.peer].append(timing.step_us)
+    ratios = {}
+    for workload, sides in steps.items():
+        medians = {peer: statistics.median(times) for peer, times in sides.items()}
+        if (ours := medians.pop(US, None)) and medians:
+            fastest = min(medians, key=medians.__getitem__)
+            ratios[workload] = (fastest, medians[fastest] / ours)
+    return ratios
+
+
 def memory(ours: list[str], jax: list[str], cases: dict[str, list[str]]) -> str:
     """The kilobytes that each side's compiled step takes beside its arguments and results."""
     lines = []
@@ -151,6 +165,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=1.5, help="per run; default: %(default)s")
     parser.add_argument("--memory", action="store_true", help="compare temporaries with JAX's")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the ratios")
     parser.add_argument("--jobs", type=int, default=1, help="runs that compile at once; default: 1")
     args = parser.parse_args()
     usual = [
@@ -214,6 +229,14 @@ def main() -> None:
         timings.append(Timing(**json.loads(line) | {"workload": case}))
         tqdm.write(json.dumps(asdict(timings[-1])), sys.stderr)
     print(report(timings, list(commands), errors, args.jobs))
+    if ratios := over_fastest(timings):
+        mean = statistics.geometric_mean(ratio for _, ratio in ratios.values())
+        print(f"The geometric mean over the fastest is {mean:.2f}x.")
+        if args.chart:
+            # Only this needs Matplotlib, which a machine with a GPU may lack.
+            from chart import draw
+
+            draw(ratios, args.chart)
     if args.device == "wgpu":
         print("Only Tracewright ran on wgpu. The peers ran on the CPU.")
     sys.exit("\n".join(map(str, failures)) or None)
