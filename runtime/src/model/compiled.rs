@@ -117,7 +117,7 @@ fn cells_of(tree: &dyn Walk) -> Vec<Cell> {
 }
 
 enum Program {
-    Tuned(Plan, Option<Box<Report>>),
+    Tuned(Box<Plan>, Option<Box<Report>>),
     Plain(Graph, Place, Evaluate),
 }
 
@@ -172,7 +172,7 @@ impl Compiled {
                     });
                 }
                 bytes += plan.bytes();
-                Program::Tuned(plan, report)
+                Program::Tuned(plan.into(), report)
             }
         };
         Ok(Self { program, binding, bytes })

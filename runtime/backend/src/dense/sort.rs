@@ -16,17 +16,7 @@ thread_local! {
 pub(super) fn positions<T: Element>(order: Order, x: &[T], first: &mut [i64]) {
     ENTRIES.with_borrow_mut(|entries| {
         entries.clear();
-        // Whenever too many have gathered, the best are kept, and set a bar for those to come.
-        let (wanted, mut bar) = (first.len(), None);
-        for entry in x.iter().map(|x| key(order, x.to_scalar())).zip(0..) {
-            if bar.is_none_or(|bar| entry.0 < bar) {
-                entries.push(entry);
-                if entries.len() == 2 * wanted + 8 {
-                    bar = Some(entries.select_nth_unstable(wanted).1.0);
-                    entries.truncate(wanted);
-                }
-            }
-        }
+        entries.extend(x.iter().map(|x| key(order, x.to_scalar())).zip(0..));
         write_smallest(entries, first);
     });
 }

@@ -21,7 +21,7 @@ pub(crate) struct Plan {
     gpu: &'static Gpu,
     signature: Signature,
     parts: Parts<Program>,
-    handover: Box<Handover>,
+    handover: Handover,
     pub bytes: usize,
 }
 
@@ -105,10 +105,10 @@ impl Plan {
                 parts => parts,
             },
         };
-        let handover = Box::new(match &parts {
+        let handover = match &parts {
             Parts::Whole(_) => Handover::default(),
             Parts::Hosted(outlined, _) => Handover::new(outlined, is_staged),
-        });
+        };
         Ok(Self { gpu, parts, handover, bytes: signature.bytes(graph), signature })
     }
 

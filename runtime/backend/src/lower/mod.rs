@@ -201,6 +201,12 @@ pub(crate) trait Lower {
             Op::Full(value, ty) => Some(self.constant(*value, ty)),
             Op::Iota(length) => self.counter(*length),
             Op::After => Some(args[0].clone()),
+            // Windows that overlap read each element several times, so it is put in order once.
+            Op::Windows(_, sliding)
+                if sliding.size > sliding.stride && !args[0].is_unit(args[0].shape.len() - 1) =>
+            {
+                self.copied(&args[0]).apply(&node.op)
+            }
             op if op.is_view() => args[0].apply(op).or_else(|| self.copied(&args[0]).apply(op)),
             _ => None,
         };

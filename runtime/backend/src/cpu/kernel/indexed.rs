@@ -1,9 +1,14 @@
 //! Gathers and scatters, and the checks that run before anything that could fail.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use pulp::Arch;
 use tracewright_graph::{Binary, Error};
 
 use super::arithmetic::Arithmetic;
 use super::memory::for_each_index;
+use super::tile::Vectorised;
 use super::{Addresses, pool};
 use crate::array::with_element;
 use crate::lower::{Check, Condition, View, collapse};
@@ -101,8 +106,6 @@ impl Indexed {
     /// # Safety
     /// As for [`Self::run`], and `T` is the element type.
     unsafe fn each<T: Copy>(&self, addresses: &Addresses, combine: impl Fn(*mut T, T) -> T + Sync) {
-        /// How many rows ahead to ask for. Rows are far apart, and each one is a miss in the cache.
-        const AHEAD: isize = 8;
         let (shape, size) = (&self.views[0].shape, size_of::<T>() as isize);
         let strides = |axis: usize| self.views.each_ref().map(|view| view.strides[axis]);
         // The last axis is a run of neighbours that share their indices, or else runs are single elements.
@@ -129,28 +132,60 @@ impl Indexed {
                         let (to, from) = (pick(to, steps[1]), pick(from, steps[3]));
                         let target = target.offset(to * self.strides[0] + i * steps[0]);
                         let source = source.offset(from * self.strides[1] + i * steps[2]);
-                        own.contains(&(to as usize)).then_some([target, source])
+                        (
+                            [target.cast::<T>(), source.cast()],
+                            (to as usize).wrapping_sub(own.start) < own.len(),
+                        )
                     };
-                    for i in runs.clone().filter(|_| width > 0) {
-                        if is_run
-                            && i + AHEAD < runs.end
-                            && let Some(later) = locate(i + AHEAD)
-                        {
-                            later
-                                .into_iter()
-                                .for_each(|start| prefetch(start, width * size_of::<T>()));
-                        }
-                        if let Some([target, source]) =
-                            locate(i).map(|pair| pair.map(<*mut u8>::cast::<T>))
-                        {
-                            (0..width).for_each(|j| {
-                                target.add(j).write(combine(target.add(j), source.add(j).read()))
-                            });
-                        }
+                    if is_run {
+                        return Arch::new().dispatch(Vectorised(
+                            #[inline(always)]
+                            |runs| in_runs(runs, width, locate, &combine),
+                            runs.clone(),
+                        ));
+                    }
+                    for ([target, source], _) in runs.clone().map(locate).filter(|found| found.1) {
+                        target.write(combine(target, source.read()));
                     }
                 }
             });
         });
+    }
+}
+
+/// Combines `width` elements for each of `runs` that `locate` says is this thread's.
+///
+/// # Safety
+/// `locate` gives a target and a source that are valid for as many.
+#[inline(always)]
+unsafe fn in_runs<T: Copy>(
+    runs: Range<isize>,
+    width: usize,
+    locate: impl Fn(isize) -> ([*mut T; 2], bool),
+    combine: impl Fn(*mut T, T) -> T,
+) {
+    /// How many runs are sifted at a time, without a branch: whose each one is cannot be predicted.
+    const BATCH: usize = 256;
+    /// How many runs ahead to ask for. They are far apart, and each one is a miss in the cache.
+    const AHEAD: usize = 6;
+    let mut pairs = [MaybeUninit::uninit(); BATCH];
+    for start in runs.clone().step_by(BATCH) {
+        let mut count = 0;
+        for (pair, is_own) in (start..runs.end).take(BATCH).map(&locate) {
+            pairs[count].write(pair);
+            count += usize::from(is_own);
+        }
+        // SAFETY: as many have been written.
+        let own = unsafe { pairs[..count].assume_init_ref() };
+        for (index, &[target, source]) in own.iter().enumerate() {
+            for later in own.get(index + AHEAD).into_iter().flatten() {
+                prefetch(later.cast(), width * size_of::<T>());
+            }
+            for j in 0..width {
+                // SAFETY: the caller's.
+                unsafe { target.add(j).write(combine(target.add(j), source.add(j).read())) };
+            }
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub(super) fn compile(
     parts: Option<usize>,
     cost: usize,
 ) -> Map {
-    let views = collapse(std::mem::take(&mut formula.views));
+    let views = with_tall_tiles(collapse(std::mem::take(&mut formula.views)));
     let widest = formula.terms.iter().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
     let tiling = Tiling::new(&views);
     let mut code =
@@ -125,6 +125,19 @@ pub(super) fn compile(
     let mut accesses: Vec<_> = views.into_iter().map(access).collect();
     sums.iter().for_each(|sum| accesses[sum.view].part_stride = sum.part_stride);
     Map::new(accesses, tiling.sized(registers, widest), instructions, parts, cost)
+}
+
+/// A tile lies in the last two axes. If those are small, as a pooling's window is, this moves a long
+/// axis there. Axis 0 stays, since threads divide it.
+fn with_tall_tiles(views: Vec<View>) -> Vec<View> {
+    const LEAST_ELEMENTS: usize = 256;
+    let (shape, last) = (&views[0].shape, views[0].shape.len() - 1);
+    let long = (1..last.saturating_sub(1)).rev().find(|&axis| shape[axis] >= 4 * shape[last - 1]);
+    let Some(long) = long.filter(|_| shape[last - 1] * shape[last] < LEAST_ELEMENTS) else {
+        return views;
+    };
+    let order = Vec::from_iter((0..last).filter(|&axis| axis != long).chain([long, last]));
+    views.iter().map(|view| view.permute(&order)).collect()
 }
 
 /// Instructions being written, and the registers that they use.
