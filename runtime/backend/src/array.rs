@@ -302,6 +302,23 @@ impl Array {
         }
     }
 
+    /// What it is a broadcast of, on the host: with extent 1 wherever its stride is zero.
+    pub(crate) fn without_repeats(&self) -> Self {
+        match &self.storage {
+            Storage::Host { tensor, dense: None } => {
+                let (layout, shape) = (tensor.layout(), &self.ty.shape);
+                let repeated =
+                    (0..shape.len()).filter(|&axis| shape[axis] > 1 && layout.strides()[axis] == 0);
+                let (layout, shape) = repeated
+                    .fold((layout.clone(), shape.clone()), |(layout, shape), axis| {
+                        (layout.narrow(axis, 0, 1), shape.with(axis, 1))
+                    });
+                Self::from_burn(tensor.clone().with_layout(layout), Type::new(self.ty.dtype, shape))
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// An equal array that has [`dense_bytes`](Self::dense_bytes).
     pub(crate) fn to_dense(&self) -> Self {
         Self::from_burn(self.clone().into_burn().to_contiguous(), self.ty.clone())

@@ -14,6 +14,7 @@ mod fuse;
 mod gpu;
 mod lower;
 mod plan;
+mod single;
 mod tape_limit;
 
 pub use array::{Array, Element};

@@ -22,7 +22,7 @@ pub(crate) use evaluate::Interpreter;
 pub use evaluate::evaluate;
 pub use nans::evaluate_without_nans;
 
-use crate::{Array, Device};
+use crate::{Array, Device, single};
 
 /// The Burn backend of the host.
 type B = burn_flex::Flex;
@@ -71,7 +71,7 @@ macro_rules! by_kind {
 pub(crate) use by_kind;
 
 /// Runs one operation that has no body, where its operands are. A result with axes that comes from
-/// scalars on the host alone, or from nothing, is made on `device`.
+/// scalars on the host alone, or from nothing, is made on `device`. Large operands get the tuned kernels.
 ///
 /// ```
 /// use tracewright_backend::{Array, Device, apply};
@@ -85,6 +85,10 @@ pub fn apply(op: &Op, args: &[&Array], device: Device) -> Result<Array, Error> {
     let types: SmallVec<&Type, 3> = args.iter().map(|arg| arg.ty()).collect();
     match &op.infer(&types)?[..] {
         [ty] if !op.is_control() && !ty.is_tape() => {
+            let is_here = |arg: &&Array| arg.device() == Device::Cpu && !arg.ty().shape.is_empty();
+            if single::gains_on_the_cpu(op, args, ty) && args.iter().all(is_here) {
+                return single::run(op, args.iter().copied(), Device::Cpu);
+            }
             lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty, device)
         }
         _ => Err(Error::new(ErrorKind::Trace, format!("`{}` runs only in a graph", op.name()))),

@@ -13,6 +13,9 @@ use crate::lower::{Buffer, View};
 /// With fewer elements, making a kernel takes longer than Burn's copy does.
 const LEAST_ELEMENTS: usize = 4096;
 
+/// The memory of a larger copy is given back after its call.
+const MOST_KEPT_BYTES: usize = 32 << 20;
+
 /// Row-major copies of one call's inputs. Their memory is kept for the next call.
 #[derive(Default)]
 pub(super) struct Copies {
@@ -45,7 +48,9 @@ impl Copies {
 
     #[inline]
     pub fn clear(&mut self) {
-        self.used = 0;
+        let used = self.large[..std::mem::take(&mut self.used)].iter_mut();
+        used.filter(|memory| memory.bytes() > MOST_KEPT_BYTES)
+            .for_each(|memory| *memory = Memory::default());
         self.others.clear();
     }
 }

@@ -11,7 +11,6 @@ use cubecl::server::Handle;
 use rustc_hash::FxHashMap;
 use tracewright_graph::{DType, Error, ErrorKind};
 
-use super::eager::Singles;
 use super::limits::Limits;
 use super::lower::Memory;
 use super::replay::History;
@@ -26,7 +25,6 @@ pub(crate) struct Gpu {
     pub(super) burn: cubecl::Device,
     pub(super) client: Client,
     pub(super) limits: Limits,
-    pub(super) singles: Singles,
     shared: Mutex<Shared>,
     /// Recordings may only be freed in a turn.
     retired: Mutex<Vec<Retired>>,
@@ -104,15 +102,13 @@ impl Gpu {
         };
         let client = burn.client();
         let limits = limits(device, &client)?;
-        let (singles, shared, retired) = Default::default();
         Ok(open.push_mut(Box::leak(Box::new(Self {
             device,
             burn,
             client,
             limits,
-            singles,
-            shared,
-            retired,
+            shared: Mutex::default(),
+            retired: Mutex::default(),
         }))))
     }
 

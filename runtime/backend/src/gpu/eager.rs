@@ -4,24 +4,14 @@
 //! IR on every device. Any other operation is a plan of one node, whose kernels are generated: Burn
 //! checks no index, multiplies in TF32, and leaves NaN and the functions' ends to the driver.
 
-use std::sync::{Arc, Mutex};
-
 use burn_backend::ops::{BoolTensorOps, FloatTensorOps};
 use burn_cubecl::CubeBackend as B;
 use burn_cubecl::tensor::CubeTensor;
-use rustc_hash::FxHashMap;
-use tracewright_graph::{Binary, Builder, DType, Error, Op, RegionKind, Shape, Type, Unary};
+use tracewright_graph::{Binary, DType, Error, Op, Shape, Type, Unary};
 
-use super::context::lock;
-use super::{Gpu, Plan};
+use super::Gpu;
 use crate::burn::{Holder, by_kind, layout, lower_on_host};
-use crate::{Access, Array, Device, Precision};
-
-/// The plans of one node that have been made.
-pub(super) type Singles = Mutex<FxHashMap<(Op, Vec<Type>, Precision), Arc<Plan>>>;
-
-/// With this many of them, all are forgotten.
-const MOST_SINGLES: usize = 4096;
+use crate::{Array, Device, single};
 
 /// Burn's kernels take no more axes than this.
 const MOST_AXES: usize = 8;
@@ -53,7 +43,7 @@ pub(crate) fn apply(op: &Op, args: Vec<Array>, ty: &Type, device: Device) -> Res
     }
     gpu.limits.check(ty.dtype, ty.shape.elements())?;
     if args.iter().map(Array::ty).chain([ty]).any(|ty| ty.shape.len() > MOST_AXES) {
-        return generated(op, &args, gpu);
+        return single::run(op, &args, device);
     }
     if let Op::Full(value, _) = op {
         let one = Type::new(ty.dtype, Shape::from_iter(ty.shape.iter().map(|_| 1)));
@@ -61,7 +51,7 @@ pub(crate) fn apply(op: &Op, args: Vec<Array>, ty: &Type, device: Device) -> Res
     }
     match layout::apply::<B>(op, args).or_else(|args| by_burn(op, args, ty)) {
         Ok(result) => Ok(result),
-        Err(args) => generated(op, &args, gpu),
+        Err(args) => single::run(op, &args, device),
     }
 }
 
@@ -103,29 +93,4 @@ fn by_burn(op: &Op, mut args: Vec<Array>, ty: &Type) -> Result<Array, Vec<Array>
             )
         }
     }))
-}
-
-/// The result of a generated kernel, in memory of its own.
-pub(super) fn generated(op: &Op, args: &[Array], gpu: &'static Gpu) -> Result<Array, Error> {
-    let key =
-        (op.clone(), Vec::from_iter(args.iter().map(|arg| arg.ty().clone())), Precision::current());
-    let known = lock(&gpu.singles).get(&key).cloned();
-    let plan = match known {
-        Some(plan) => plan,
-        None => {
-            let builder = Builder::default();
-            builder.open(RegionKind::Plain);
-            let inputs: Vec<_> = key.1.iter().map(|ty| builder.input(ty.clone())).collect();
-            let graph = builder.close(&builder.apply(op.clone(), &inputs)?)?.graph;
-            let plan = Arc::new(Plan::new(&graph, &vec![Access::Read; args.len()], gpu, 1)?);
-            let mut singles = lock(&gpu.singles);
-            if singles.len() >= MOST_SINGLES {
-                singles.clear();
-            }
-            singles.entry(key).or_insert(plan).clone()
-        }
-    };
-    let mut call = plan.call();
-    args.iter().for_each(|arg| call.read(arg));
-    Ok(call.run()?.remove(0))
 }

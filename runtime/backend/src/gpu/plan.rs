@@ -7,15 +7,15 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use tracewright_graph::{Error, Graph, Op, Processor, Scalar, Type, legalise};
 
+use super::Gpu;
 use super::handover::Handover;
 use super::limits::Limits;
 use super::lower::Way;
 use super::outline::outline;
 use super::program::Program;
-use super::{Gpu, eager};
 use crate::burn::Interpreter;
 use crate::plan::Signature;
-use crate::{Access, Array, Device, Element};
+use crate::{Access, Array, Device, Element, single};
 
 pub(crate) struct Plan {
     gpu: &'static Gpu,
@@ -246,7 +246,7 @@ fn own(array: &mut Array, gpu: &'static Gpu) -> Result<(), Error> {
     if let Some(dense) = stored.repacked(array.ty()) {
         *array = dense;
     } else if !stored.tensor.handle.can_mut() {
-        *array = eager::generated(&Op::Detach, std::slice::from_ref(array), gpu)?;
+        *array = single::run(&Op::Detach, [&*array], gpu.device)?;
     }
     Ok(())
 }

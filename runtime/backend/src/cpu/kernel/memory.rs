@@ -19,6 +19,10 @@ pub(in crate::cpu) struct Memory(Vec<Line>);
 impl Memory {
     pub const ALIGN: usize = 64;
 
+    pub fn bytes(&self) -> usize {
+        self.0.capacity() * Self::ALIGN
+    }
+
     /// The address of at least `bytes`. What the memory held is lost.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result<*mut u8, Error> {
