@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release --example memory_budget -- --size 224 --batch 16
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use tracewright::Report;
@@ -84,37 +84,38 @@ fn loss(net: &ResNet, images: &Tensor, labels: &Tensor) -> Tensor {
     cross_entropy(&net.forward(images), labels)
 }
 
+/// The first layer's gradient within `limit`, the plan that gave it, and the time of a warm call.
+fn step(net: &ResNet, images: &Tensor, limit: usize) -> Result<(Tensor, Report, Duration)> {
+    let labels = Tensor::arange(images.dim(0)) % 1000;
+    let call = || report(|| memory_limit(limit, || training(|| loss::grad(net, images, &labels))));
+    catch(call)?;
+    let start = Instant::now();
+    let (gradient, mut plans) = call();
+    Ok((gradient.stem.flatten().to(Device::cpu()), plans.remove(0), start.elapsed()))
+}
+
 fn main() -> Result<()> {
     let Options { size, batch, share } = argh::from_env();
     seed(0);
-    let (net, images, labels) =
-        (ResNet::new(), Tensor::randn([batch, 3, size, size]), Tensor::arange(batch) % 1000);
-    let measure = |limit: usize| -> Result<(Tensor, Report)> {
-        let step =
-            || report(|| memory_limit(limit, || training(|| loss::grad(&net, &images, &labels))));
-        catch(step)?;
-        let start = Instant::now();
-        let (gradient, mut plans) = step();
-        let (stem, plan) = (gradient.stem.flatten().to(Device::cpu()), plans.remove(0));
-        let (megabytes, each) = (plan.peak_bytes as f64 / 1e6, start.elapsed() / batch as u32);
-
+    let (net, images) = (ResNet::new(), Tensor::randn([batch, 3, size, size]));
+    let measure = |limit: usize| -> Result<usize> {
+        let (_, Report { peak_bytes, segments, .. }, time) = step(&net, &images, limit)?;
+        let (megabytes, each) = (peak_bytes as f64 / 1e6, time / batch as u32);
         println!(
-            "{megabytes:.0} MB, {:.1} MB and {each:.1?} an image, in segments {:?}",
+            "{megabytes:.0} MB, {:.1} MB and {each:.1?} an image, in segments {segments:?}",
             megabytes / batch as f64,
-            plan.segments
         );
-        Ok((stem, plan))
+        Ok(peak_bytes)
     };
-    let (expected, whole) = measure(usize::MAX)?;
-    let (got, _) = measure((whole.peak_bytes as f64 * share) as usize)?;
+    let whole = measure(usize::MAX)?;
+    measure((whole as f64 * share) as usize)?;
 
-    // Sums are taken in another order, as they also are for the same batch backwards.
-    let reversed = training(|| loss::grad(&net, &images.flip(0), &labels.flip(0))).stem.flatten();
-    let [gap, rounding] = [got, reversed]
-        .map(|x| ((x.to(Device::cpu()) - &expected).norm() / expected.norm()).item::<f32>());
-    println!(
-        "the first layer's gradient moves by {gap:.0e}, and by {rounding:.0e} if the batch is reversed"
-    );
-    ensure!(gap < 10.0 * rounding, "recomputation changed the gradient");
+    // Sums are taken in another order. In f32 that is enough to flip a few of the ReLUs.
+    let (net, images) = (net.cast(DType::F64), Tensor::randn([16, 3, 64, 64]).cast(DType::F64));
+    let (expected, whole, _) = step(&net, &images, usize::MAX)?;
+    let (got, ..) = step(&net, &images, whole.peak_bytes / 10 * 7)?;
+    let gap = ((got - &expected).norm() / expected.norm()).item::<f64>();
+    println!("in f64, recomputation moves the first layer's gradient by {gap:.0e}");
+    ensure!(gap < 1e-12, "recomputation changed the gradient");
     Ok(())
 }
