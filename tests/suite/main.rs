@@ -19,6 +19,7 @@ mod host_code;
 #[cfg(feature = "burn")]
 mod interop;
 mod known_values;
+mod large;
 mod layers;
 mod linalg;
 mod loops;

@@ -2,7 +2,8 @@
 //!
 //! There are two ways to run. The plain lowering ([`apply`], [`evaluate`]) calls Burn once for each
 //! operation: it serves eager mode, and is the reference that the other is tested against. A
-//! [`Plan`] is a graph compiled once into fused kernels for the CPU or for a GPU.
+//! [`Plan`] is a graph compiled once into fused kernels for the CPU or for a GPU. [`apply`] gives
+//! a large operation a plan of its own.
 
 mod array;
 mod burn;

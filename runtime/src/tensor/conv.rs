@@ -24,11 +24,13 @@ impl Tensor {
             unreachable!("checked")
         };
         let slides = window.slides("conv", kernel, &[1]);
+        if groups > 1 && (inputs, outputs) == (1, groups) {
+            let [x, weight] = [self, weight].map(|x| x.in_f32_if_half().channels_last());
+            let y = depthwise(&x.windows("conv", &slides, Scalar::Int(0)), &weight);
+            return y.rounded_like(self).channels_first();
+        }
         // [batch, window, entry, window, entry.., groups, inputs]
         let windows = self.channels_last().windows("conv", &slides, Scalar::Int(0));
-        if groups > 1 && (inputs, outputs) == (1, groups) {
-            return depthwise(&windows, &weight.channels_last());
-        }
         let windows = windows
             .reshaped(windows.ty().shape.with(1 + 2 * axes, inputs).inserted(1 + 2 * axes, groups));
         let (counts, entries) = ((0..axes).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
@@ -161,11 +163,10 @@ fn depthwise(windows: &Tensor, weight: &Tensor) -> Tensor {
     // [batch, window.., entry.., last window, channels], so that a tile is a whole row of the result.
     let (outer, entries) = ((0..axes - 1).map(|i| 1 + 2 * i), (0..axes).map(|i| 2 + 2 * i));
     let order = [0].into_iter().chain(outer).chain(entries).chain([2 * axes - 1, 2 * axes + 1]);
-    let x = windows.permuted(&Vec::from_iter(order)).in_f32_if_half();
-    let kernel = weight.permuted(&Vec::from_iter((1..axes + 2).chain([0]))).in_f32_if_half();
+    let x = windows.permuted(&Vec::from_iter(order));
+    let kernel = weight.permuted(&Vec::from_iter((1..axes + 2).chain([0])));
     let summed = Vec::from_iter(axes..2 * axes);
-    let y = (x * kernel).reduce(Reduction::Sum, &summed).dropped(&summed);
-    y.rounded_like(windows).channels_first()
+    (x * kernel).reduce(Reduction::Sum, &summed).dropped(&summed)
 }
 
 #[track_caller]

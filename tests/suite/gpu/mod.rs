@@ -40,7 +40,7 @@ fn the_tests_of_control_flow_and_known_values_pass_on_it() {
 #[cfg(feature = "wgpu")]
 fn training_needs_no_f64_on_the_gpu() {
     let tests = ["gpu::training::", "replays_see_new_batches", "layers_outside_a_model"];
-    assert_eq!(passed_with(("TRACEWRIGHT_TEST_WITHOUT_F64", "1"), tests), 3);
+    assert_eq!(passed_with(("TRACEWRIGHT_TEST_WITHOUT_F64", "1"), tests), 4);
 }
 
 /// Runs some of these tests in a process that has an environment variable, and counts them.

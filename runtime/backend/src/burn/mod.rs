@@ -85,11 +85,13 @@ pub fn apply(op: &Op, args: &[&Array], device: Device) -> Result<Array, Error> {
     let types: SmallVec<&Type, 3> = args.iter().map(|arg| arg.ty()).collect();
     match &op.infer(&types)?[..] {
         [ty] if !op.is_control() && !ty.is_tape() => {
-            let is_here = |arg: &&Array| arg.device() == Device::Cpu && !arg.ty().shape.is_empty();
-            if single::gains_on_the_cpu(op, args, ty) && args.iter().all(is_here) {
-                return single::run(op, args.iter().copied(), Device::Cpu);
+            let owned: Vec<_> = args.iter().map(|&arg| arg.clone()).collect();
+            if single::gains_on_the_cpu(op, args, ty)
+                && device.for_operation(op.name(), &owned, ty)? == Device::Cpu
+            {
+                return single::run(op, &owned, Device::Cpu);
             }
-            lower(op, args.iter().map(|&arg| arg.clone()).collect(), ty, device)
+            lower(op, owned, ty, device)
         }
         _ => Err(Error::new(ErrorKind::Trace, format!("`{}` runs only in a graph", op.name()))),
     }

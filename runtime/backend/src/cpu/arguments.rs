@@ -13,8 +13,8 @@ use crate::lower::{Buffer, View};
 /// With fewer elements, making a kernel takes longer than Burn's copy does.
 const LEAST_ELEMENTS: usize = 4096;
 
-/// The memory of a larger copy is given back after its call.
-const MOST_KEPT_BYTES: usize = 32 << 20;
+/// Copies that take more than this together give their memory back after the call.
+const MOST_KEPT_BYTES: usize = 64 << 20;
 
 /// Row-major copies of one call's inputs. Their memory is kept for the next call.
 #[derive(Default)]
@@ -48,9 +48,10 @@ impl Copies {
 
     #[inline]
     pub fn clear(&mut self) {
-        let used = self.large[..std::mem::take(&mut self.used)].iter_mut();
-        used.filter(|memory| memory.bytes() > MOST_KEPT_BYTES)
-            .for_each(|memory| *memory = Memory::default());
+        let was_used = std::mem::take(&mut self.used) > 0;
+        if was_used && self.large.iter().map(Memory::bytes).sum::<usize>() > MOST_KEPT_BYTES {
+            self.large.clear();
+        }
         self.others.clear();
     }
 }

@@ -14,7 +14,7 @@ pub(super) struct Handover {
     parked: FxHashMap<usize, Vec<usize>>,
     /// The bytes of all of those.
     pub parked_bytes: usize,
-    /// The most bytes that are on the GPU at once, not counting the graph's inputs and outputs.
+    /// The most bytes that are on the GPU at once, not counting the graph's inputs and results.
     pub peak_bytes: usize,
 }
 
@@ -24,22 +24,23 @@ struct Reads {
     /// The position of the last node that does.
     last: usize,
     by_host: bool,
-    as_output: bool,
+    as_result: bool,
 }
 
 impl Handover {
-    /// If it `may_park`, a call's result goes to the host when a call after the next one reads it.
-    pub fn new(graph: &Graph, may_park: bool) -> Self {
-        let (reads, nodes) = (reads(graph), graph.nodes());
+    /// The outputs after the first `results` replace inputs, and until the end are held beside them.
+    /// If it `may_park`, a call's result goes to the host when a call past the next node reads it.
+    pub fn new(graph: &Graph, results: usize, may_park: bool) -> Self {
+        let (reads, nodes) = (reads(graph, results), graph.nodes());
         let bytes = |value: Value| graph.ty(value).bytes();
         let (mut this, mut is_parked) = (Self::default(), vec![false; graph.value_count()]);
-        let (mut live, mut dying) = (0, vec![0; nodes.len()]);
+        let (mut live, mut dying) = (0, vec![0; nodes.len() + 1]);
         for (position, node) in nodes.iter().enumerate().filter(|(_, node)| !node.op.is_view()) {
             let fetched = node.args.iter().filter(|arg| is_parked[arg.index()]);
             let mut passing: usize = fetched.map(|&arg| bytes(arg)).sum();
             for (index, result) in node.results().enumerate() {
-                let Reads { last, by_host, as_output } = reads[result.index()];
-                if as_output || graph.ty(result).is_tape() {
+                let Reads { last, by_host, as_result } = reads[result.index()];
+                if as_result || graph.ty(result).is_tape() {
                     continue;
                 }
                 let may_wait = may_park && !by_host && !graph.ty(result).shape.is_empty();
@@ -57,7 +58,10 @@ impl Handover {
                 }
             }
             let bodies = node.op.bodies().iter().filter(|_| !is_call(node));
-            let inner = bodies.map(|body| Self::new(body, false).peak_bytes).max().unwrap_or(0);
+            let inner = bodies
+                .map(|body| Self::new(body, body.outputs().len(), false).peak_bytes)
+                .max()
+                .unwrap_or(0);
             this.peak_bytes = this.peak_bytes.max(live + passing + inner);
             live -= dying[position];
         }
@@ -77,7 +81,7 @@ fn is_call(node: &Node) -> bool {
     matches!(node.op, Op::Call(_))
 }
 
-fn reads(graph: &Graph) -> Vec<Reads> {
+fn reads(graph: &Graph, results: usize) -> Vec<Reads> {
     let (roots, mut all) = (roots(graph, Op::is_view), vec![Reads::default(); graph.value_count()]);
     for (position, node) in graph.nodes().iter().enumerate() {
         for arg in &node.args {
@@ -88,6 +92,9 @@ fn reads(graph: &Graph) -> Vec<Reads> {
             }
         }
     }
-    graph.outputs().iter().for_each(|output| all[roots[output.index()].index()].as_output = true);
+    for (index, output) in graph.outputs().iter().enumerate() {
+        all[roots[output.index()].index()] =
+            Reads { last: graph.nodes().len(), by_host: true, as_result: index < results };
+    }
     all
 }

@@ -107,14 +107,20 @@ impl Plan {
         };
         let handover = match &parts {
             Parts::Whole(_) => Handover::default(),
-            Parts::Hosted(outlined, _) => Handover::new(outlined, is_staged),
+            Parts::Hosted(outlined, _) => {
+                Handover::new(outlined, signature.results.len(), is_staged)
+            }
         };
         Ok(Self { gpu, parts, handover, bytes: signature.bytes(graph), signature })
     }
 
     pub fn arena_bytes(&self) -> usize {
-        let pages = self.parts.all().into_iter().map(Program::arena_bytes).max().unwrap_or(0);
-        pages + self.handover.peak_bytes
+        // The parts share each page, which is as large as any of them needs.
+        let mut pages = FxHashMap::default();
+        for (page, bytes) in self.parts.all().into_iter().flat_map(Program::pages) {
+            pages.entry(page).and_modify(|most| *most = bytes.max(*most)).or_insert(bytes);
+        }
+        pages.values().sum::<usize>() + self.handover.peak_bytes
     }
 
     pub fn offloaded_bytes(&self) -> usize {

@@ -49,12 +49,13 @@ impl Program {
         })
     }
 
-    pub fn arena_bytes(&self) -> usize {
+    /// Each page of its temporaries, and the bytes that it uses of that.
+    pub fn pages(&self) -> impl Iterator<Item = (Memory, usize)> {
+        let bytes = |dtype| self.gpu.limits.storage(dtype).size();
         self.schedule
             .pages
             .sizes()
-            .map(|(_, dtype, elements)| elements * self.gpu.limits.storage(dtype).size())
-            .sum()
+            .map(move |(page, dtype, elements)| (page, elements * bytes(dtype)))
     }
 
     /// Runs it, and returns results in memory of their own. The inputs that it updates must be

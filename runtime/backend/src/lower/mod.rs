@@ -202,9 +202,7 @@ pub(crate) trait Lower {
             Op::Iota(length) => self.counter(*length),
             Op::After => Some(args[0].clone()),
             // Windows that overlap read each element several times, so it is put in order once.
-            Op::Windows(_, sliding)
-                if sliding.size > sliding.stride && !args[0].is_unit(args[0].shape.len() - 1) =>
-            {
+            Op::Windows(_, sliding) if sliding.size > sliding.stride && args[0].is_spread() => {
                 self.copied(&args[0]).apply(&node.op)
             }
             op if op.is_view() => args[0].apply(op).or_else(|| self.copied(&args[0]).apply(op)),

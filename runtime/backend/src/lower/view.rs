@@ -53,6 +53,11 @@ impl View {
         self.shape[axis] <= 1 || self.strides[axis] == self.dtype.size() as isize
     }
 
+    /// Whether neighbours along the last axis lie apart.
+    pub fn is_spread(&self) -> bool {
+        self.strides.last().is_some_and(|stride| stride.unsigned_abs() > self.dtype.size())
+    }
+
     /// The result of a view operation, unless it is a reshape that needs a copy.
     pub fn apply(&self, op: &Op) -> Option<Self> {
         Some(match op {

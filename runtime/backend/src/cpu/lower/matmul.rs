@@ -37,7 +37,9 @@ impl Lowerer {
             return self.sum_of_products(&a, &b, target);
         }
         let root = scope.place.root(node.args[1]);
-        let mut invariant = self.draft().invariant.contains(&root);
+        // A view that took a copy is made again at each step, even if what it is of is not.
+        let mut invariant =
+            self.draft().invariant.contains(&root) && b.buffer == scope.view(root).buffer;
 
         let shaped = |view: &View| view.reshape(&ty.shape).filter(|view| view.is_unit(columns));
         let direct = shaped(target);
