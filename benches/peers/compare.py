@@ -31,8 +31,8 @@ CARGO = {
     "burn": ["build", "--release", "--manifest-path", "benches/burn/Cargo.toml"],
 }
 SKIPPED = {
-    # It unrolls loops, so it would spend minutes on these.
-    "torch-compile": {"neural_ode", "garch", "kalman"},
+    # It unrolls loops, so it would spend minutes on three of these, and it fails on the fused LSTM.
+    "torch-compile": {"neural_ode", "garch", "kalman", "lstm_small", "lstm_large"},
     # It has neither second derivatives nor `vmap`.
     "burn": {"pinn", "per_example"},
 }
