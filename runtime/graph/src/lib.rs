@@ -12,7 +12,7 @@ mod flow;
 mod ir;
 mod passes;
 
-pub use build::{Body, Builder, Excerpt, RegionKind, Var, Vars};
+pub use build::{Body, Builder, Excerpt, RegionKind, Renaming, Var, Vars};
 pub use derive::{
     Residuals, Vjp, checkpoint, gradient, in_segments, jvp, segments, vjp, vmap, with_vjp,
 };

@@ -60,7 +60,7 @@ impl Graph {
             for node in Vec::from_iter(edit.draft.needed(&wanted).into_iter().cloned()) {
                 if is_inside(&node) {
                     let args = node.args.iter().map(|&arg| copier.read_inside(edit, arg));
- let args = args.collect::<Result<Vec<_>, _>>()?;
+                    let args = args.collect::<Result<Vec<_>, _>>()?;
                     let path = format!("/{}/", node.origin.scope.as_deref().unwrap_or(""));
                     let path = path.replacen(&format!("/{scope}/"), &format!("/{name}/"), 1);
                     let origin =

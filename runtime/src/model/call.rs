@@ -69,16 +69,17 @@ pub(crate) fn call_on_owned<A: Arguments, R: Tree, F: Fn(&mut A::Owned) -> R>(
     let found = find(model, signature, &slots(&mut args));
     let (entry, once);
     let compiled = match found {
+        Some(found) => {
+            entry = found;
+            &entry.compiled
+        }
         None if Settings::current().eager => {
-            once = compile(signature, trace(signature, &mut args, &body), &slots(&mut args))
-                .or_raise();
+            let traced = trace(signature, &mut args, &body);
+            once = compile(traced, place(signature, &slots(&mut args))).or_raise();
             &once
         }
-        _ => {
-            entry = match found {
-                Some(entry) => entry,
-                None => find_or_compile(model, signature, &mut args, &body),
-            };
+        None => {
+            entry = find_or_compile(model, signature, &mut args, &body);
             &entry.compiled
         }
     };
@@ -129,12 +130,12 @@ fn find(model: TypeId, signature: &Signature, slots: &[Slot]) -> Option<Arc<Entr
 
 #[cold]
 #[track_caller]
-fn compile(signature: &Signature, traced: Traced, slots: &[Slot]) -> Result<Compiled, Error> {
+fn compile(traced: Traced, place: Place) -> Result<Compiled, Error> {
     let lowering = match Settings::current() {
         Settings { eager: true, lowering, .. } if lowering != Lowering::Watched => Lowering::Plain,
         settings => settings.lowering,
     };
-    Compiled::new(traced, lowering, place(signature, slots))
+    Compiled::new(traced, lowering, place)
 }
 
 #[cold]
@@ -198,9 +199,9 @@ fn find_or_compile<A: Arguments, R: Tree>(
 ) -> Arc<Entry> {
     loop {
         if let Some(traced) = try_trace(signature, args, body) {
-            let whole = compile(signature, traced, &slots(args)).or_raise();
             let place = place(signature, &slots(args));
-            let again = || compile(signature, trace(signature, args, body), &slots(args));
+            let whole = compile(traced, place).or_raise();
+            let again = || compile(trace(signature, args, body), place);
             let compiled = budget::fit(signature, place, whole, again).or_raise();
             return keep(model, signature, &slots(args), compiled);
         }

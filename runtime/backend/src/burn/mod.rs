@@ -162,7 +162,7 @@ pub(crate) fn lower_on_host(op: &Op, args: Vec<Array>, ty: &Type) -> Result<Arra
         | Op::Cumsum(_)
         | Op::Recurrence(..)
         | Op::Argsort(..) => host::dense(op, &args, ty)?,
-        Op::Host(host) => host::routine(host, &args, ty)?,
+        Op::Host(_) => unreachable!("`lower` runs code, on any device"),
         Op::Loop(_) | Op::Branch(_) | Op::Call(_) | Op::Length => {
             unreachable!("`evaluate` runs bodies and keeps tapes")
         }

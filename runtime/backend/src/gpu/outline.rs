@@ -12,7 +12,8 @@
 use std::sync::Arc;
 
 use tracewright_graph::{
-    Branch, Builder, Call, Error, Graph, Loop, Node, Op, RegionKind, Rule, Value, Var, segments,
+    Branch, Builder, Call, Error, Graph, Loop, Node, Op, RegionKind, Renaming, Rule, Value, Var,
+    segments,
 };
 
 use super::limits::Limits;
@@ -47,11 +48,10 @@ pub(super) fn outline(graph: &Graph, limits: &Limits, stages: usize) -> Result<G
     }
     graph.outputs().iter().for_each(|output| is_wanted_later[roots[output.index()].index()] = true);
 
-    let mut copy =
-        Copy { graph, builder: Builder::default(), vars: vec![None; graph.value_count()] };
+    let mut copy = Copy { graph, builder: Builder::default(), vars: Renaming::new(graph) };
     copy.builder.open(RegionKind::Plain);
     for &input in graph.inputs() {
-        copy.vars[input.index()] = Some(copy.builder.input(graph.ty(input).clone()));
+        copy.vars.bind([input], [copy.builder.input(graph.ty(input).clone())]);
     }
     for (phase, nodes) in members.iter().enumerate().filter(|(_, nodes)| !nodes.is_empty()) {
         if phase % 2 == 1 {
@@ -72,7 +72,7 @@ pub(super) fn outline(graph: &Graph, limits: &Limits, stages: usize) -> Result<G
         copy.builder.set_origin(Default::default());
         let call = Op::Call(Arc::new(Call { body: body.graph, rule: Rule::Recompute }));
         let results = copy.builder.apply(call, &body.captures)?;
-        copy.bind(made, results);
+        copy.vars.bind(made, results);
     }
     let outputs = copy.all(graph.outputs())?;
     Ok(copy.builder.close(&outputs)?.graph)
@@ -99,7 +99,7 @@ fn with_outlined_bodies(op: &Op, limits: &Limits) -> Result<Op, Error> {
 struct Copy<'g> {
     graph: &'g Graph,
     builder: Builder,
-    vars: Vec<Option<Var>>,
+    vars: Renaming<Var>,
 }
 
 impl Copy<'_> {
@@ -107,16 +107,8 @@ impl Copy<'_> {
         let args = self.all(&node.args)?;
         self.builder.set_origin(node.origin.clone());
         let results = self.builder.apply(op, &args)?;
-        self.bind(node.results(), results);
+        self.vars.bind(node.results(), results);
         Ok(())
-    }
-
-    fn bind(
-        &mut self,
-        values: impl IntoIterator<Item = Value>,
-        vars: impl IntoIterator<Item = Var>,
-    ) {
-        values.into_iter().zip(vars).for_each(|(value, var)| self.vars[value.index()] = Some(var));
     }
 
     fn all(&self, values: &[Value]) -> Result<Vec<Var>, Error> {
@@ -128,10 +120,10 @@ impl Copy<'_> {
         let chain: Vec<_> =
             std::iter::successors(free(value), |node| free(*node.args.first()?)).collect();
         let root = chain.last().map_or(Some(value), |node| node.args.first().copied());
-        let mut var = root.and_then(|root| self.vars[root.index()]);
+        let mut var = root.map(|root| self.vars.get(root));
         for node in chain.iter().rev() {
             var = Some(self.builder.apply(node.op.clone(), var.as_slice())?[0]);
         }
-        Ok(var.expect("made in this phase or an earlier one"))
+        Ok(var.expect("it has a root, or starts with a constant"))
     }
 }

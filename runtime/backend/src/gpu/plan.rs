@@ -49,15 +49,14 @@ impl<P> Parts<P> {
         Self::hosted(graph, limits, 1, make)
     }
 
-    /// The parts of a graph that is cut into `stages`, none of which writes to an input.
+    /// The parts of a legal graph that is cut into `stages`, none of which writes to an input.
     fn hosted(
         graph: &Graph,
         limits: &Limits,
         stages: usize,
         make: impl Fn(&Graph, &[usize]) -> Result<P, Error>,
     ) -> Result<Self, Error> {
-        let legal = legalise(graph, Processor::Gpu);
-        let outlined = outline(legal.as_ref().unwrap_or(graph), limits, stages)?;
+        let outlined = outline(graph, limits, stages)?;
         let mut parts = FxHashMap::default();
         let mut pending = vec![&outlined];
         while let Some(graph) = pending.pop() {
@@ -92,7 +91,10 @@ impl Plan {
         let (signature, is_staged) = (Signature::new(graph, access)?, stages > 1);
         // A recording would keep its own copy of all that is fetched.
         let make = |graph: &Graph, updated: &[usize]| Program::new(graph, updated, gpu, !is_staged);
-        let hosted = || Parts::hosted(graph, &gpu.limits, stages, make);
+        let hosted = || {
+            let legal = legalise(graph, Processor::Gpu);
+            Parts::hosted(legal.as_ref().unwrap_or(graph), &gpu.limits, stages, make)
+        };
         let parts = match is_staged {
             true => hosted()?,
             false => match Parts::new(graph, &signature.updated, &gpu.limits, make)? {

@@ -40,6 +40,14 @@ impl Formula {
         }
     }
 
+    /// One that copies between two views of one shape.
+    pub fn copy(source: &View, target: &View) -> Self {
+        let mut formula = Self::new(target.shape.clone());
+        let value = formula.read(source);
+        formula.write(value, target);
+        formula
+    }
+
     pub fn read(&mut self, view: &View) -> Term {
         *self.known.entry(view.clone()).or_insert_with(|| {
             self.views.push(view.clone());

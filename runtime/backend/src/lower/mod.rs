@@ -266,10 +266,7 @@ pub(crate) trait Lower {
 
     fn copy(&mut self, source: &View, target: &View) {
         if source != target {
-            let mut formula = Formula::new(target.shape.clone());
-            let value = formula.read(source);
-            formula.write(value, target);
-            self.map(formula);
+            self.map(Formula::copy(source, target));
         }
     }
 

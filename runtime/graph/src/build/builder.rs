@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use super::Renaming;
 use super::region::{Region, RegionId, RegionKind};
 use crate::{Branch, Error, ErrorKind, Graph, Loop, Op, Origin, Roles, Span, Type, Value};
 
@@ -130,11 +131,8 @@ impl Builder {
 
     /// Adds a copy of `graph` applied to `args`, and returns its outputs.
     pub fn inline(&self, graph: &Graph, args: &[Var]) -> Result<Vec<Var>, Error> {
-        let mut vars = vec![None; graph.value_count()];
-        let read = |vars: &[Option<Var>], values: &[Value]| -> Vec<Var> {
-            values.iter().map(|v| vars[v.index()].expect("an argument for each input")).collect()
-        };
-        graph.inputs().iter().zip(args).for_each(|(input, &arg)| vars[input.index()] = Some(arg));
+        let mut vars = Renaming::new(graph);
+        vars.bind(graph.inputs().iter().copied(), args.iter().copied());
         let outer = self.origin.take();
         for node in graph.nodes() {
             let Origin { location, scope } = node.origin.clone();
@@ -142,11 +140,11 @@ impl Builder {
                 Some(_) => Origin { location, scope },
                 None => Origin { location: outer.location, scope: scope.or(outer.scope.clone()) },
             });
-            let results = self.apply(node.op.clone(), &read(&vars, &node.args))?;
-            node.results().zip(results).for_each(|(value, var)| vars[value.index()] = Some(var));
+            let results = self.apply(node.op.clone(), &vars.all(&node.args))?;
+            vars.bind(node.results(), results);
         }
         self.set_origin(outer);
-        Ok(read(&vars, graph.outputs()))
+        Ok(vars.all(graph.outputs()))
     }
 
     /// Ends the current region. On an error it stays open.

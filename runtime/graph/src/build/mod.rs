@@ -6,6 +6,7 @@ mod expr;
 mod fold;
 mod nest;
 mod region;
+mod renaming;
 mod replay;
 
 pub use builder::{Body, Builder, Var, Vars};
@@ -13,4 +14,5 @@ pub use excerpt::Excerpt;
 pub(crate) use expr::Expr;
 pub(crate) use nest::function;
 pub use region::RegionKind;
+pub use renaming::Renaming;
 pub(crate) use replay::Replay;

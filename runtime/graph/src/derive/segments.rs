@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::checkpoint;
 use crate::passes::simplify;
-use crate::{Body, Builder, Error, Graph, Node, Op, RegionKind, Roles, Value, Var};
+use crate::{Body, Builder, Error, Graph, Node, Op, RegionKind, Renaming, Roles, Var};
 
 /// The same function, cut into at most `counts[0]` runs of nodes, each of which but the last is a
 /// checkpoint, and is cut by the other counts in turn. Its loops keep only a few of their steps.
@@ -14,7 +14,7 @@ use crate::{Body, Builder, Error, Graph, Node, Op, RegionKind, Roles, Value, Var
 /// ```
 pub fn in_segments(graph: &Graph, counts: &[usize]) -> Graph {
     let graph = &simplify(graph);
-    let mut copy = Copy { builder: Builder::default(), vars: vec![None; graph.value_count()] };
+    let mut copy = Copy { builder: Builder::default(), vars: Renaming::new(graph) };
     copy.graph(graph, counts).expect("a copy of a graph that is well formed")
 }
 
@@ -59,18 +59,18 @@ pub fn segments(graph: &Graph, count: usize) -> Vec<Range<usize>> {
 
 struct Copy {
     builder: Builder,
-    vars: Vec<Option<Var>>,
+    vars: Renaming<Var>,
 }
 
 impl Copy {
     fn graph(&mut self, graph: &Graph, counts: &[usize]) -> Result<Graph, Error> {
         self.builder.open(RegionKind::Plain);
         for &input in graph.inputs() {
-            self.vars[input.index()] = Some(self.builder.input(graph.ty(input).clone()));
+            self.vars.bind([input], [self.builder.input(graph.ty(input).clone())]);
         }
         let Some((&count, inner)) = counts.split_first() else {
             graph.nodes().iter().try_for_each(|node| self.with_checkpoints(node))?;
-            return Ok(self.builder.close(&self.all(graph.outputs()))?.graph);
+            return Ok(self.builder.close(&self.vars.all(graph.outputs()))?.graph);
         };
         graph
             .nodes()
@@ -85,47 +85,32 @@ impl Copy {
                 Vec::from_iter(kept.filter(|value| last_reads[value.index()] >= segment.end));
             self.builder.open(RegionKind::Plain);
             nodes.try_for_each(|node| self.node(node))?;
-            let Body { graph: body, captures } = self.builder.close(&self.all(&kept))?;
+            let Body { graph: body, captures } = self.builder.close(&self.vars.all(&kept))?;
             let body = in_segments(&body, inner);
             // The backward pass starts with the last segment, whose values are still there.
             let is_last = segment.end == graph.nodes().len() || kept.is_empty();
             let results =
                 self.builder.inline(&if is_last { body } else { checkpoint(&body) }, &captures)?;
-            self.bind(kept, results);
+            self.vars.bind(kept, results);
         }
-        Ok(self.builder.close(&self.all(graph.outputs()))?.graph)
+        Ok(self.builder.close(&self.vars.all(graph.outputs()))?.graph)
     }
 
     fn node(&mut self, node: &Node) -> Result<(), Error> {
         self.builder.set_origin(node.origin.clone());
-        let results = self.builder.apply(node.op.clone(), &self.all(&node.args))?;
-        self.bind(node.results(), results);
+        let results = self.builder.apply(node.op.clone(), &self.vars.all(&node.args))?;
+        self.vars.bind(node.results(), results);
         Ok(())
     }
 
     fn with_checkpoints(&mut self, node: &Node) -> Result<(), Error> {
         let Op::Loop(repeat) = &node.op else { return self.node(node) };
         self.builder.set_origin(node.origin.clone());
-        let args = repeat.ins(self.all(&node.args));
+        let args = repeat.ins(self.vars.all(&node.args));
         let body = Body { graph: repeat.body.clone(), captures: args.constants };
         let args = Roles::new(args.control, args.carries, args.sequences);
         let results = self.builder.apply_checkpointed_loop(repeat.span, args, body)?;
-        self.bind(node.results(), results.into_vec());
+        self.vars.bind(node.results(), results.into_vec());
         Ok(())
-    }
-
-    fn bind(
-        &mut self,
-        values: impl IntoIterator<Item = Value>,
-        vars: impl IntoIterator<Item = Var>,
-    ) {
-        values.into_iter().zip(vars).for_each(|(value, var)| self.vars[value.index()] = Some(var));
-    }
-
-    fn all(&self, values: &[Value]) -> Vec<Var> {
-        values
-            .iter()
-            .map(|value| self.vars[value.index()].expect("defined before its use"))
-            .collect()
     }
 }

@@ -1,8 +1,6 @@
 //! Rewiring a graph.
 
-use smallvec::SmallVec;
-
-use crate::{Error, ErrorKind, Graph, Node, Origin, Type, Value};
+use crate::{Error, ErrorKind, Graph, Node, Origin, Renaming, Type, Value};
 
 /// A copy of a graph whose nodes may be out of order, or even in a cycle, until it is finished.
 /// The original's values keep their numbers in it.
@@ -44,7 +42,7 @@ impl Draft {
             let results = self.add(node, &renaming.all(&node.args), node.origin.clone())?;
             renaming.bind(node.results(), results);
         }
-        Ok(renaming.all(graph.outputs()).into_vec())
+        Ok(renaming.all(graph.outputs()))
     }
 
     /// Has the nodes at the `chosen` positions read `new` in place of `old`.
@@ -91,11 +89,15 @@ impl Draft {
         renaming.bind(inputs.iter().copied(), graph.inputs.iter().copied());
         for node in self.sorted(outputs)? {
             let types = node.results().map(|result| self.ty(result).clone());
-            let copy =
-                graph.push(node.op.clone(), renaming.all(&node.args), types, node.origin.clone());
+            let copy = graph.push(
+                node.op.clone(),
+                renaming.all(&node.args).into(),
+                types,
+                node.origin.clone(),
+            );
             renaming.bind(node.results(), copy.results());
         }
-        graph.outputs = renaming.all(outputs).into_vec();
+        graph.outputs = renaming.all(outputs);
         Ok(graph)
     }
 
@@ -135,22 +137,5 @@ impl Draft {
             }
         }
         Ok(sorted)
-    }
-}
-
-/// What each value of one graph is called in another.
-struct Renaming(Vec<Option<Value>>);
-
-impl Renaming {
-    fn new(graph: &Graph) -> Self {
-        Self(vec![None; graph.value_count()])
-    }
-
-    fn bind(&mut self, old: impl Iterator<Item = Value>, new: impl IntoIterator<Item = Value>) {
-        old.zip(new).for_each(|(old, new)| self.0[old.index()] = Some(new));
-    }
-
-    fn all(&self, values: &[Value]) -> SmallVec<Value, 3> {
-        values.iter().map(|value| self.0[value.index()].expect("defined before its use")).collect()
     }
 }

@@ -19,9 +19,7 @@ pub(super) fn cost(formula: &Formula) -> usize {
 
 /// The kernel that copies between two views that have elements.
 pub(in crate::cpu) fn copy(from: &View, to: &View) -> Map {
-    let mut formula = Formula::new(from.shape.clone());
-    let term = formula.read(from);
-    formula.write(term, to);
+    let formula = Formula::copy(from, to);
     let cost = cost(&formula);
     compile(formula, &[], None, cost)
 }
